@@ -5,6 +5,7 @@
 
 mod batch;
 mod budget;
+mod catalog;
 mod chunk;
 pub mod cli;
 mod clickhouse;
@@ -28,6 +29,7 @@ mod push;
 mod rejection;
 mod samples;
 mod services;
+mod sql;
 mod telemetry;
 mod transform;
 mod writer;

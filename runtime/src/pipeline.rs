@@ -16,8 +16,9 @@ use tracing::Instrument;
 
 use crate::batch::{Batch, Flush};
 use crate::budget::Budget;
+use crate::catalog::Catalog;
 use crate::chunk::Chunk;
-use crate::clickhouse::{Catalog, Client};
+use crate::clickhouse::Client;
 use crate::config::{Config, FlushConfig};
 use crate::dead_letter::Rejected;
 use crate::failure::patiently;

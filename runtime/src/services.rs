@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 
-use crate::clickhouse::Catalog;
+use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::dead_letter::DeadLetters;
 use crate::pubsub::Subscription;

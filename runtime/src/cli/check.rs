@@ -5,11 +5,13 @@ use clap::Args;
 use serde::Deserialize;
 
 use super::{briefly, printable};
-use crate::clickhouse::{Catalog, Client, Definition, Table, guarantee, sql};
+use crate::catalog::Catalog;
+use crate::clickhouse::{Client, Definition, Table, guarantee};
 use crate::config::{Config, Delivery};
 use crate::decode::Encoding;
 use crate::push;
 use crate::services::Services;
+use crate::sql;
 use crate::transform::Module;
 
 #[derive(Args)]

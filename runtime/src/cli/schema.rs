@@ -8,13 +8,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 
 use super::{SampleFiles, printable};
-use crate::clickhouse::sql;
 use crate::columns::Mapping;
 use crate::config::{Config, FieldsConfig};
 use crate::decode::JsonReader;
 use crate::mill::{Mill, Recipe};
 use crate::proposal::{Column, Shape, avro_columns, create_table};
 use crate::samples::{Sample, Tables};
+use crate::sql;
 use crate::transform::Module;
 
 #[derive(Args)]

@@ -15,9 +15,10 @@ use tokio::time::Instant;
 use url::{Position, Url};
 
 use super::password::Password;
-use super::{errors, fence, settings, sql, tls};
+use super::{errors, fence, settings, tls};
 use crate::config::ClickHouseConfig;
 use crate::failure::{Cause, Failure};
+use crate::sql;
 
 const ALREADY_RUNNING: u16 = 216;
 

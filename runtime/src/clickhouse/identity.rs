@@ -4,11 +4,11 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::client::Server;
-use super::sql;
 use super::table::{Definition, Table};
 use crate::columns::{DefaultKind, MESSAGE_ID, PUBLISH_TIME, ROW_INDEX};
 use crate::failure::Failure;
 use crate::message::Message;
+use crate::sql;
 
 /// Engines in which a row that is found was really stored as it reads. Summing and the like merge them.
 const KEEP_ROWS: [&str; 7] =

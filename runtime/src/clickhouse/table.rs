@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use super::client::Server;
 use super::identity::Identity;
-use super::sql;
 use crate::columns::{Calendar, ColumnDefinition, Mapping, Plan, frames};
 use crate::failure::Failure;
+use crate::sql;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Definition {
@@ -101,7 +101,7 @@ impl Table {
         let sql_name = sql::table(database, &definition.name);
         let plan = Plan::new(&definition.columns, &definition.calendar, mapping)
             .with_context(|| format!("the table {sql_name}"))?;
-        let columns = plan.column_names().map(sql::name).collect::<Vec<_>>().join(", ");
+        let columns = sql::names(plan.column_names());
         Ok(Self {
             insert_statement: format!("INSERT INTO {sql_name} ({columns}) FORMAT Native"),
             identity: Identity::of(&definition),

@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 use rowmill_sdk::abi::msgpack::Item;
 
 use super::DeadLetter;
-use crate::clickhouse::{Client, Definition, Table, sql};
+use crate::clickhouse::{Client, Definition, Table};
 use crate::columns::{Mapping, Rows, frames};
 use crate::decode::{Clock, MsgpackReader, Time, Token, write_token};
 use crate::failure::{Failure, patiently, persist};
 use crate::message::Message;
 use crate::rejection::Rejection;
+use crate::sql;
 
 /// A message that fails again replaces its earlier dead letter.
 const DEFINITION: &str = "(

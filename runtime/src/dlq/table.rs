@@ -10,9 +10,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Key, Letter, Purpose, key};
-use crate::clickhouse::{Client, Definition, sql};
+use crate::clickhouse::{Client, Definition};
 use crate::failure::persist;
 use crate::message::{Attribute, Message};
+use crate::sql;
 
 const KEY: &str = "publish_time, message_id, subscription";
 const PAGE_LETTERS: usize = 5000;

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::clickhouse::guarantee::WINDOW;
-use crate::clickhouse::{Client, Definition, sql};
+use crate::clickhouse::{Client, Definition};
 use crate::columns::PUBLISH_TIME;
 use crate::failure::patiently;
+use crate::sql;
+use crate::sql::exactly_once::WINDOW;
 
 const SIDE_PREFIX: &str = "_rowmill_load_";
 

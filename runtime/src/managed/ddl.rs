@@ -4,15 +4,10 @@ use rowmill_sdk::declare::{IS_DELETED, KEY, Mode, VERSION};
 
 use super::layout::Layout;
 use super::resolver::Rules;
-use crate::clickhouse::guarantee::{PROJECTION, REBUILD_ON_DELETE, WINDOW};
-use crate::clickhouse::sql;
 use crate::columns::{MESSAGE_ID, PUBLISH_TIME, ROW_INDEX};
 use crate::config::TableOverrides;
-
-/// Quoted names, with commas.
-pub fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    names.into_iter().map(|name| sql::name(name.as_ref())).collect::<Vec<_>>().join(", ")
-}
+use crate::sql;
+use crate::sql::exactly_once::{PROJECTION, REBUILD_ON_DELETE, WINDOW};
 
 impl Rules {
     /// What follows CREATE TABLE or ALTER TABLE.
@@ -48,23 +43,23 @@ impl Rules {
                 ttl = overrides.ttl.or(self.tables.ttl.clone());
                 settings.extend(self.tables.cluster.is_none().then_some(WINDOW));
                 if self.appends_collapse {
-                    (replacing, names([PUBLISH_TIME, MESSAGE_ID, ROW_INDEX]))
+                    (replacing, sql::names([PUBLISH_TIME, MESSAGE_ID, ROW_INDEX]))
                 } else if layout.key.is_empty() {
                     ("MergeTree".into(), PUBLISH_TIME.into())
                 } else {
                     elements.push(format!("PROJECTION {PROJECTION}"));
                     settings.extend(has_setting_for_deletes.then_some(REBUILD_ON_DELETE));
-                    ("MergeTree".into(), names(&layout.key))
+                    ("MergeTree".into(), sql::names(&layout.key))
                 }
             }
             Mode::Upsert => {
                 (partition_by, ttl) = (overrides.partition_by, overrides.ttl);
                 elements.push(index(VERSION));
-                (format!("{replacing}({VERSION}, {IS_DELETED})"), names(&layout.key))
+                (format!("{replacing}({VERSION}, {IS_DELETED})"), sql::names(&layout.key))
             }
             Mode::Journal | Mode::History => {
                 elements.push(index(PUBLISH_TIME));
-                (replacing, names([KEY, VERSION]))
+                (replacing, sql::names([KEY, VERSION]))
             }
             Mode::Truncations => (replacing, VERSION.into()),
         };

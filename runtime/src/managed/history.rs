@@ -6,10 +6,10 @@ use rowmill_sdk::declare::{
     CHANGED_AT, IS_DELETED, KEY, MOVED_FROM, Mode, OVERRIDES_UNTIL, UNCHANGED, VERSION,
 };
 
-use super::layout::Layout;
+use super::layout::{Layout, table_name};
 use super::resolver::Rules;
-use crate::clickhouse::sql;
 use crate::columns::PUBLISH_TIME;
+use crate::sql;
 
 pub const MARK: &str = "rowmill history ";
 
@@ -44,7 +44,7 @@ pub fn create_view(rules: &Rules, base: &str, journal: &Layout) -> String {
         );
         named += &format!("tupleElement(_rowmill_{index}, 1) AS {column}, ");
     }
-    let table = |mode: Mode| sql::table(&rules.database, &format!("{base}{}", mode.suffix()));
+    let table = |mode| sql::table(&rules.database, &table_name(base, mode));
     format!(
         "CREATE OR REPLACE VIEW {view} AS (
         SELECT {named}_rowmill_unknown AS {UNCHANGED}, {VERSION}, _valid_from, _valid_to

@@ -4,8 +4,8 @@
 
 use std::fmt::{self, Display};
 
-use crate::clickhouse::sql;
 use crate::columns::{Calendar, TypeReader, split, split_name};
+use crate::sql;
 
 const MAX_DEPTH: usize = 16;
 const MAX_DECIMAL_DIGITS: u32 = 76;

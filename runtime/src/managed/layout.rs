@@ -7,10 +7,9 @@ use rowmill_sdk::declare::{
 };
 
 use super::kind::Kind;
-use crate::clickhouse::Definition;
-use crate::clickhouse::guarantee::IDENTITY_COLUMNS;
 use crate::columns::{ColumnDefinition, DefaultKind, PUBLISH_TIME, is_metadata};
 use crate::rejection::shorten;
+use crate::sql::exactly_once::IDENTITY_COLUMNS;
 
 /// A managed table's comment is this and its source.
 pub const MARK: &str = "rowmill: ";
@@ -95,20 +94,6 @@ impl Layout {
         own.iter().for_each(|(name, kind)| self.add(name, kind));
     }
 
-    /// A table on the server. A companion counts as an append table.
-    pub fn found(table: &Definition) -> Self {
-        let (columns, key, comment) =
-            (table.columns.clone(), table.key.clone(), table.comment.clone());
-        let mut layout = Self { columns, key, comment, mode: Mode::Append };
-        if table.family() == "ReplacingMergeTree"
-            && [VERSION, IS_DELETED].iter().all(|name| layout.column(name).is_some())
-            && layout.column(PUBLISH_TIME).is_none_or(|_| !layout.is_managed())
-        {
-            layout.mode = Mode::Upsert;
-        }
-        layout
-    }
-
     pub fn is_managed(&self) -> bool {
         self.comment.starts_with(MARK)
     }
@@ -168,6 +153,11 @@ impl Layout {
         }
         grown
     }
+}
+
+/// The table itself, or the companion that `mode` stands for.
+pub fn table_name(base: &str, mode: Mode) -> String {
+    format!("{base}{}", mode.suffix())
 }
 
 pub fn check_name(name: &str) -> Result<(), String> {

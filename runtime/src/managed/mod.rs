@@ -1,20 +1,19 @@
-//! Tables that a transform or an Avro schema declares, and that rowmill creates and alters.
+//! Tables that a transform or an Avro schema declares: what each needs, and its DDL, with no I/O.
 //!
 //! A worker asks the [`Resolver`] about each declaration, through its [`Memo`]. If the table is not
-//! ready, the message waits: the writer has [`reconcile`] run the DDL, and mills it again.
+//! ready, the message waits: the writer has the catalog run the DDL, and mills it again.
 
-mod corrections;
 mod ddl;
-mod history;
+pub mod history;
 mod kind;
 mod layout;
-mod manager;
 mod memo;
 mod refusals;
 mod rehearsal;
 mod resolver;
 
-pub use manager::{Manager, correct, reconcile};
+pub use layout::{LOCK_SUFFIX, Layout, table_name};
 pub use memo::{Memo, Wanted};
+pub use refusals::Refusal;
 pub use rehearsal::Rehearsal;
-pub use resolver::{Resolver, Rules};
+pub use resolver::{Need, Resolver, Rules};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rowmill_sdk::declare::Declaration;
 
 use super::history;
-use super::layout::Layout;
+use super::layout::{Layout, table_name};
 use super::resolver::{Need, Resolver, Rules};
 use crate::config::{Config, TableOverrides};
 
@@ -35,7 +35,7 @@ impl Rehearsal {
                     tables.found.insert(name, layout);
                 }
                 Ok(Need::HistoryView) => {
-                    let journal = &tables.found[&format!("{base}{}", declaration.mode.suffix())];
+                    let journal = &tables.found[&table_name(&base, declaration.mode)];
                     let view = Layout { comment: history::comment(journal), ..Layout::default() };
                     tables.found.insert(history::name(&base), view);
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rowmill_sdk::declare::{Declaration, Mode};
 
 use super::history;
-use super::layout::{LOCK_SUFFIX, Layout, MARK, check_name};
+use super::layout::{LOCK_SUFFIX, Layout, MARK, check_name, table_name};
 use super::refusals::Refusal;
 use crate::config::{Config, SchemaChange, TableOverrides, TablesConfig};
 
@@ -93,7 +93,7 @@ impl Resolver {
 
     fn need(&self, declaration: &Declaration, base: &str) -> Result<Need, String> {
         let (config, declared) = (&self.rules.tables, Layout::declared(declaration)?);
-        let name = format!("{base}{}", declared.mode.suffix());
+        let name = table_name(base, declared.mode);
         if self.rules.dead_letter_table.as_ref() == Some(&name)
             || name.contains('*')
             || name.ends_with(LOCK_SUFFIX)

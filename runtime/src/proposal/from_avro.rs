@@ -5,7 +5,7 @@ use apache_avro::Schema;
 use apache_avro::schema::{Name, NamesRef, RecordSchema, ResolvedSchema};
 
 use super::{Column, array, nullable};
-use crate::clickhouse::sql;
+use crate::sql;
 
 /// Types that refer to each other can unfold without end. Past this many, values are JSON text.
 const MAX_RECORDS: usize = 1000;

@@ -6,9 +6,9 @@ mod from_rows;
 pub use from_avro::avro_columns;
 pub use from_rows::Shape;
 
-use crate::clickhouse::guarantee::{IDENTITY_COLUMNS, PROJECTION, WINDOW};
-use crate::clickhouse::sql;
 use crate::columns::{PUBLISH_TIME, is_metadata};
+use crate::sql;
+use crate::sql::exactly_once::{IDENTITY_COLUMNS, PROJECTION, WINDOW};
 
 /// A column's name and type.
 pub type Column = (String, String);

@@ -13,10 +13,10 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use self::part::{Part, Resend};
-use crate::clickhouse::{Catalog, Client, InsertFailure, Server, Table, Unsettled};
+use crate::catalog::Catalog;
+use crate::clickhouse::{Client, InsertFailure, Server, Table, Unsettled};
 use crate::dead_letter::Rejected;
 use crate::failure::{Cause, Failure, Retry};
-use crate::managed;
 use crate::mill::{Piece, Workers};
 use crate::telemetry::{METRICS, spans};
 
@@ -78,12 +78,12 @@ impl Writer {
         let mut tables = self.catalog.refresh(server).await?;
         loop {
             part.mill_again_where_stale(&self.workers, &tables.destinations).await;
-            if managed::reconcile(&self.catalog, server, &part.pieces).await? {
+            if self.catalog.reconcile(server, &part.pieces).await? {
                 tables = self.catalog.current();
                 continue;
             }
             let Some(name) = part.next_table() else {
-                return managed::correct(&self.catalog, server, &part.pieces).await.map(|()| None);
+                return self.catalog.correct(server, &part.pieces).await.map(|()| None);
             };
             let table = tables
                 .get(&name)

@@ -1,7 +1,14 @@
 //! Quoting, so that users' text stays text.
 
+pub mod exactly_once;
+
 pub fn name(text: &str) -> String {
     quote(text, '`')
+}
+
+/// With commas.
+pub fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    names.into_iter().map(|each| name(each.as_ref())).collect::<Vec<_>>().join(", ")
 }
 
 pub fn string(text: &str) -> String {

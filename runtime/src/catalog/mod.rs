@@ -1,15 +1,18 @@
 //! The tables that a pipeline may write, read again before each batch.
 
+mod corrections;
+mod manager;
+
 use std::sync::{Arc, Mutex};
 
-use super::client::Server;
-use super::table::{Definition, Table};
-use super::{guarantee, sql};
+use self::manager::Manager;
+use crate::clickhouse::{Definition, Server, Table, guarantee};
 use crate::columns::Mapping;
 use crate::config::{Config, Delivery};
 use crate::failure::Failure;
-use crate::managed::{Manager, Rules};
+use crate::managed::Rules;
 use crate::mill::{Destination, Destinations};
+use crate::sql;
 
 /// The tables as they were at one moment.
 #[derive(Default)]

@@ -14,12 +14,11 @@ use rowmill_sdk::declare::{
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::ddl::names;
-use super::layout::Layout;
-use super::resolver::Resolver;
-use crate::clickhouse::{Server, sql};
+use crate::clickhouse::Server;
 use crate::columns::PUBLISH_TIME;
 use crate::failure::Failure;
+use crate::managed::{Layout, Resolver, table_name};
+use crate::sql;
 
 /// Of a version's reserved bits, these hold the time of a completion, and the rest an override's rank.
 const STAMP_BITS: u32 = 56;
@@ -38,8 +37,8 @@ pub async fn correct(
     base: &str,
     published: &RangeInclusive<i64>,
 ) -> Result<(), Failure> {
-    let find = |mode: Mode| {
-        let name = format!("{base}{}", mode.suffix());
+    let find = |mode| {
+        let name = table_name(base, mode);
         let layout = tables.found.get(&name)?;
         Some(Table { server, name: sql::table(&tables.rules.database, &name), layout })
     };
@@ -91,13 +90,13 @@ impl Table<'_> {
         let columns = || self.layout.stored().filter(|name| source.layout.column(name).is_some());
         let values = columns().map(value).collect::<Vec<_>>().join(", ");
         let statement =
-            format!("INSERT INTO {} ({}) SELECT {values} {from}", self.name, names(columns()));
+            format!("INSERT INTO {} ({}) SELECT {values} {from}", self.name, sql::names(columns()));
         self.query::<IgnoredAny>(statement).await.map(drop)
     }
 
     /// Marks as deleted every row from before the last truncation.
     async fn truncate(&self, truncations: &Self) -> Result<(), Failure> {
-        let (table, key) = (&self.name, names(&self.layout.key));
+        let (table, key) = (&self.name, sql::names(&self.layout.key));
         let last =
             |column| format!("(SELECT argMax({column}, {VERSION}) FROM {})", truncations.name);
         let value = |name: &str| match name {
@@ -120,7 +119,7 @@ impl Table<'_> {
         if [IS_SNAPSHOT, CHANGED_AT].iter().any(|name| self.layout.column(name).is_none()) {
             return Ok(());
         }
-        let key = names(&self.layout.key);
+        let key = sql::names(&self.layout.key);
         let claims = format!("FROM {} WHERE {OVERRIDES_UNTIL} IS NOT NULL", journal.name);
         let [step, reserved] = [STAMP_BITS, RESERVED_VERSION_BITS]
             .map(|bits| format!("toUInt256('{}')", U256::ONE << bits));
@@ -187,7 +186,7 @@ impl Table<'_> {
                 sql::string(name)
             ),
         };
-        let spans = sql::string(&serde_json::to_string(&spans).unwrap_or_default());
+        let spans = sql::json(&spans);
         let spans = format!(
             "SELECT arrayJoin(JSONExtract({spans}, 'Array(Array(String))')) AS _rowmill_span"
         );

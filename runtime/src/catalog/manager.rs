@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
-use rowmill_sdk::declare::{Declaration, Mode};
+use rowmill_sdk::declare::{Declaration, IS_DELETED, Mode, VERSION};
 use serde::de::IgnoredAny;
 
-use super::layout::{LOCK_SUFFIX, Layout};
-use super::refusals::Refusal;
-use super::resolver::{Need, Resolver, Rules};
-use super::{corrections, history};
-use crate::clickhouse::{Catalog, Definition, Server, guarantee, sql};
+use super::{Catalog, corrections};
+use crate::clickhouse::{Definition, Server, guarantee};
+use crate::columns::PUBLISH_TIME;
 use crate::failure::{Cause, Failure};
+use crate::managed::{LOCK_SUFFIX, Layout, Need, Refusal, Resolver, Rules, history, table_name};
 use crate::mill::Piece;
+use crate::sql;
 
 /// A lock that is older than this was left by a replica that died.
 const LOCK_SECONDS: u32 = 60;
@@ -48,7 +48,7 @@ impl Manager {
             refusals: self.refusals.lock().unwrap().clone(),
             rules: self.rules.clone(),
             watched,
-            found: found.iter().map(|table| (table.name.clone(), Layout::found(table))).collect(),
+            found: found.iter().map(|table| (table.name.clone(), layout_of(table))).collect(),
             listed: listed.iter().map(|table| table.name.clone()).collect(),
         };
         // The later reading stands, so that the plans and the resolver agree.
@@ -70,58 +70,95 @@ impl Manager {
 
 /// The names of a table, its companions and its view.
 fn family(base: &str) -> [String; 4] {
-    let name = |mode: Mode| format!("{base}{}", mode.suffix());
+    let name = |mode| table_name(base, mode);
     [name(Mode::Upsert), name(Mode::Journal), name(Mode::Truncations), history::name(base)]
 }
 
-/// Runs the DDL that the pieces wait for. Returns whether they waited for any.
-pub async fn reconcile(
-    catalog: &Catalog,
-    server: Server<'_>,
-    pieces: &[Piece],
-) -> Result<bool, Failure> {
-    let wanted: Vec<_> = pieces.iter().flat_map(|piece| &piece.milled.notes.wanted).collect();
-    let Manager { rules, refusals, .. } = &catalog.manager;
-    if wanted.is_empty() {
-        if !rules.default.is_empty() && pieces.iter().any(|piece| piece.milled.notes.lacks_default)
-        {
-            let table = sql::table(&rules.database, &rules.default);
-            return Err(Failure::operator(format!(
-                "the table {table} does not exist, and its rows do not declare it: create it"
-            )));
-        }
-        return Ok(false);
+/// A companion counts as an append table.
+fn layout_of(table: &Definition) -> Layout {
+    let (columns, key, comment) = (table.columns.clone(), table.key.clone(), table.comment.clone());
+    let mut layout = Layout { columns, key, comment, mode: Mode::Append };
+    if table.family() == "ReplacingMergeTree"
+        && [VERSION, IS_DELETED].iter().all(|name| layout.column(name).is_some())
+        && layout.column(PUBLISH_TIME).is_none_or(|_| !layout.is_managed())
+    {
+        layout.mode = Mode::Upsert;
     }
-    wanted.iter().for_each(|declaration| _ = catalog.manager.watch(declaration));
-    // A round changes each table once, as the next change depends on what that left.
-    let mut last_round = BTreeMap::new();
-    loop {
-        let tables = catalog.refresh(server).await?;
-        let (tables, mut round) = (&tables.destinations.resolver, BTreeMap::new());
-        for declaration in &wanted {
-            let need = match tables.resolve(declaration) {
-                Ok(Need::Nothing(_)) | Err(_) => continue,
-                Ok(need) => need,
-            };
-            let name = match &need {
-                Need::Table { name, .. } => name.clone(),
-                _ => history::name(&rules.base_name(declaration)),
-            };
-            round.entry(name).or_insert((need, *declaration));
-        }
-        let Some(name) = round.keys().next() else { return Ok(true) };
-        if round == last_round {
-            let reason = format!("{name:?} is not yet as declared");
-            return Err(Failure::new(Cause::TableChanged, reason));
-        }
-        catalog.manager.create_database(server).await?;
-        for (need, declaration) in round.values() {
-            if let Err(failure) = meet(server, tables, declaration, need).await {
-                let refusal = Refusal::new(declaration, failure)?;
-                refusals.lock().unwrap().push(refusal);
+    layout
+}
+
+impl Catalog {
+    /// Runs the DDL that the pieces wait for. Returns whether they waited for any.
+    pub async fn reconcile(&self, server: Server<'_>, pieces: &[Piece]) -> Result<bool, Failure> {
+        let wanted: Vec<_> = pieces.iter().flat_map(|piece| &piece.milled.notes.wanted).collect();
+        let Manager { rules, refusals, .. } = &self.manager;
+        if wanted.is_empty() {
+            if !rules.default.is_empty()
+                && pieces.iter().any(|piece| piece.milled.notes.lacks_default)
+            {
+                let table = sql::table(&rules.database, &rules.default);
+                return Err(Failure::operator(format!(
+                    "the table {table} does not exist, and its rows do not declare it: create it"
+                )));
             }
+            return Ok(false);
         }
-        last_round = round;
+        wanted.iter().for_each(|declaration| _ = self.manager.watch(declaration));
+        // A round changes each table once, as the next change depends on what that left.
+        let mut last_round = BTreeMap::new();
+        loop {
+            let tables = self.refresh(server).await?;
+            let (tables, mut round) = (&tables.destinations.resolver, BTreeMap::new());
+            for declaration in &wanted {
+                let need = match tables.resolve(declaration) {
+                    Ok(Need::Nothing(_)) | Err(_) => continue,
+                    Ok(need) => need,
+                };
+                let name = match &need {
+                    Need::Table { name, .. } => name.clone(),
+                    _ => history::name(&rules.base_name(declaration)),
+                };
+                round.entry(name).or_insert((need, *declaration));
+            }
+            let Some(name) = round.keys().next() else { return Ok(true) };
+            if round == last_round {
+                let reason = format!("{name:?} is not yet as declared");
+                return Err(Failure::new(Cause::TableChanged, reason));
+            }
+            self.manager.create_database(server).await?;
+            for (need, declaration) in round.values() {
+                if let Err(failure) = meet(server, tables, declaration, need).await {
+                    let refusal = Refusal::new(declaration, failure)?;
+                    refusals.lock().unwrap().push(refusal);
+                }
+            }
+            last_round = round;
+        }
+    }
+
+    /// Once the pieces' rows are in, corrects the upsert tables that they bear on.
+    pub async fn correct(&self, server: Server<'_>, pieces: &[Piece]) -> Result<(), Failure> {
+        let before = self.current();
+        let Resolver { watched, found, .. } = &before.destinations.resolver;
+        let blocks = pieces.iter().flat_map(|piece| &piece.milled.blocks);
+        let written: BTreeSet<&str> = blocks.map(|block| &*block.table).collect();
+        let is_affected = |base: &&String| {
+            found.get(*base).is_none_or(|table| table.mode == Mode::Upsert)
+                && family(base).iter().any(|name| written.contains(name.as_str()))
+        };
+        let affected: Vec<_> = watched.iter().filter(is_affected).collect();
+        if affected.is_empty() {
+            return Ok(());
+        }
+        let messages = pieces.iter().flat_map(|piece| &piece.chunk.messages);
+        let times = messages.map(|message| message.publish_time_nanos.div_euclid(1_000_000));
+        let published = times.clone().min().unwrap_or(0)..=times.max().unwrap_or(0);
+        // Read after the inserts, as another replica may have just created a companion.
+        let tables = self.refresh(server).await?;
+        for base in affected {
+            corrections::correct(server, &tables.destinations.resolver, base, &published).await?;
+        }
+        Ok(())
     }
 }
 
@@ -135,7 +172,7 @@ async fn meet(
     match need {
         Need::Nothing(_) | Need::LookUp => Ok(()),
         Need::HistoryView => {
-            let journal = &tables.found[&format!("{base}{}", Mode::History.suffix())];
+            let journal = &tables.found[&table_name(&base, Mode::History)];
             run(server, &history::name(&base), history::create_view(rules, &base, journal)).await
         }
         Need::Table { name, layout } => match tables.found.get(name) {
@@ -196,34 +233,5 @@ async fn run(server: Server<'_>, table: &str, statement: String) -> Result<(), F
     // Unlike `execute`, this allows a statement of any length. A cluster answers with rows.
     server.fetch::<IgnoredAny>(statement, &[]).await?;
     tracing::info!(table, action, "changed a managed table");
-    Ok(())
-}
-
-/// Once the pieces' rows are in, corrects the upsert tables that they bear on.
-pub async fn correct(
-    catalog: &Catalog,
-    server: Server<'_>,
-    pieces: &[Piece],
-) -> Result<(), Failure> {
-    let before = catalog.current();
-    let Resolver { watched, found, .. } = &before.destinations.resolver;
-    let blocks = pieces.iter().flat_map(|piece| &piece.milled.blocks);
-    let written: BTreeSet<&str> = blocks.map(|block| &*block.table).collect();
-    let is_affected = |base: &&String| {
-        found.get(*base).is_none_or(|table| table.mode == Mode::Upsert)
-            && family(base).iter().any(|name| written.contains(name.as_str()))
-    };
-    let affected: Vec<_> = watched.iter().filter(is_affected).collect();
-    if affected.is_empty() {
-        return Ok(());
-    }
-    let messages = pieces.iter().flat_map(|piece| &piece.chunk.messages);
-    let times = messages.map(|message| message.publish_time_nanos.div_euclid(1_000_000));
-    let published = times.clone().min().unwrap_or(0)..=times.max().unwrap_or(0);
-    // Read after the inserts, as another replica may have just created a companion.
-    let tables = catalog.refresh(server).await?;
-    for base in affected {
-        corrections::correct(server, &tables.destinations.resolver, base, &published).await?;
-    }
     Ok(())
 }
