@@ -81,6 +81,11 @@ impl Display for Rejection {
     }
 }
 
+/// Whether a rejection's `path` leads to this column, or to a value inside it.
+pub fn lies_in_column(path: &str, column: &str) -> bool {
+    path.strip_prefix(column).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+}
+
 /// The longest start of `text` that fits in `limit` bytes, marked if anything is cut.
 pub fn shorten(text: &str, limit: usize) -> String {
     if text.len() <= limit {

@@ -42,7 +42,7 @@ impl Manager {
     ) -> Result<Resolver, Failure> {
         let watched = self.watched.lock().unwrap().clone();
         let names: Vec<_> = watched.iter().flat_map(|base| family(base)).collect();
-        let found = Definition::fetch(server, &self.rules.database, &names).await?;
+        let found = Definition::fetch(server, &names).await?;
         self.refusals.lock().unwrap().retain(Refusal::is_recent);
         let resolver = Resolver {
             refusals: self.refusals.lock().unwrap().clone(),
@@ -61,7 +61,7 @@ impl Manager {
         // Asked first, as even IF NOT EXISTS needs a grant.
         let name = sql::string(&self.rules.database);
         let query = format!("SELECT 1 FROM system.databases WHERE name = {name}");
-        if self.rules.tables.create && server.fetch::<IgnoredAny>(query, &[]).await?.is_empty() {
+        if self.rules.tables.create && !server.has_rows(query).await? {
             server.execute(self.rules.create_database()).await?;
         }
         Ok(())
@@ -219,8 +219,8 @@ async fn alter(
         return Err(Failure::new(Cause::Passing, format!("another replica is altering {name:?}")));
     }
     let altered = async {
-        let now = Definition::fetch(server, &rules.database, &[name.into()]).await?;
-        match now.first().is_some_and(|table| table.columns == found.columns) {
+        let now = Definition::find(server, name).await?;
+        match now.is_some_and(|table| table.columns == found.columns) {
             true => run(server, name, statement).await,
             false => Ok(()),
         }

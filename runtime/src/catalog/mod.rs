@@ -32,42 +32,30 @@ impl Tables {
     }
 }
 
-/// What each table must offer.
-#[derive(Clone, Debug)]
-enum Demand {
-    AtLeastOnce,
-    /// With what stops the source from keeping its half of the promise, if anything does.
-    ExactlyOnce {
-        source_obstacle: Option<String>,
-    },
-}
-
 pub struct Catalog {
     default: Option<String>,
-    /// The default table and the configured names and patterns.
     patterns: Vec<String>,
     dead_letter_table: Option<String>,
     mapping: Mapping,
-    demand: Demand,
+    delivery: Delivery,
+    /// What stops the source from keeping its half of exactly-once, if anything does.
+    source_obstacle: Option<String>,
     pub manager: Manager,
     current: Mutex<Arc<Tables>>,
 }
 
 impl Catalog {
     pub fn new(config: &Config, source_obstacle: Option<String>) -> Self {
-        let default = Some(config.clickhouse.table.clone()).filter(|name| !name.is_empty());
         let appends_collapse =
             config.delivery == Delivery::ExactlyOnce && source_obstacle.is_some();
         Self {
             manager: Manager::new(Rules { appends_collapse, ..Rules::new(config) }),
-            patterns: default.iter().chain(config.clickhouse.tables.iter()).cloned().collect(),
-            default,
+            patterns: config.clickhouse.table_patterns(),
+            default: config.clickhouse.default_table(),
             dead_letter_table: config.dead_letter.table.clone(),
-            mapping: Mapping { fields: config.fields.clone(), columns: config.columns.clone() },
-            demand: match config.delivery {
-                Delivery::AtLeastOnce => Demand::AtLeastOnce,
-                Delivery::ExactlyOnce => Demand::ExactlyOnce { source_obstacle },
-            },
+            mapping: Mapping::from(config),
+            delivery: config.delivery,
+            source_obstacle,
             current: Mutex::default(),
         }
     }
@@ -78,7 +66,7 @@ impl Catalog {
 
     pub async fn refresh(&self, server: Server<'_>) -> Result<Arc<Tables>, Failure> {
         let database = &server.client.database;
-        let mut definitions = Definition::fetch(server, database, &self.patterns).await?;
+        let mut definitions = Definition::fetch(server, &self.patterns).await?;
         definitions.retain(|table| {
             let is_incidental = table.engine.ends_with("View")
                 || table.name.starts_with(".inner")
@@ -133,8 +121,9 @@ impl Catalog {
             .iter()
             .map(|statement| format!("\n    {statement};"))
             .collect::<String>();
-        if let Demand::ExactlyOnce { source_obstacle } = &self.demand {
-            assessment.obstacles.extend(source_obstacle.clone().filter(|_| !assessment.collapses));
+        if self.delivery == Delivery::ExactlyOnce {
+            let of_source = self.source_obstacle.clone().filter(|_| !assessment.collapses);
+            assessment.obstacles.extend(of_source);
             if !assessment.obstacles.is_empty() {
                 let obstacles = assessment
                     .obstacles

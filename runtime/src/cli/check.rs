@@ -26,8 +26,7 @@ pub struct Check {
 
 impl Check {
     pub async fn execute(self, config: &Config) -> Result<()> {
-        config.require_pubsub()?;
-        config.require_clickhouse()?;
+        config.require_pipeline()?;
         Client::new(&config.clickhouse)?;
         Encoding::configured(&config.source)?;
         config.push.as_ref().map(push::Gate::new).transpose()?;
@@ -118,10 +117,7 @@ async fn check_dead_letters(config: &Config, services: &Services) -> Result<()> 
     let mut existing = config.clone();
     if let Some(table) = &config.dead_letter.table {
         let client = &services.clickhouse;
-        if Definition::fetch(client.server(), &client.database, std::slice::from_ref(table))
-            .await?
-            .is_empty()
-        {
+        if Definition::find(client.server(), table).await?.is_none() {
             existing.dead_letter.table = None;
             let doubt = match check_create_grant(client, table).await? {
                 true => "",

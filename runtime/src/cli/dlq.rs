@@ -10,6 +10,7 @@ use super::replay::Replay;
 use super::{WithConfig, briefly, printable};
 use crate::config::Config;
 use crate::dlq::{Groups, Letter, Letters, Purpose};
+use crate::rejection::lies_in_column;
 
 const MAX_GROUPS_SHOWN: usize = 50;
 
@@ -71,14 +72,8 @@ impl Selection {
     }
 
     pub fn includes(&self, letter: &Letter) -> bool {
-        let is_in = |column: &String| {
-            letter
-                .column
-                .strip_prefix(column)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-        };
         self.stage.as_ref().is_none_or(|stage| stage.eq_ignore_ascii_case(&letter.stage))
-            && self.column.as_ref().is_none_or(is_in)
+            && self.column.as_ref().is_none_or(|column| lies_in_column(&letter.column, column))
             && self
                 .reason
                 .as_ref()

@@ -72,8 +72,7 @@ impl Replay {
 
     /// Fails if any selected letter remains.
     async fn run(self, config: &Config, stop: CancellationToken) -> Result<ExitCode> {
-        config.require_pubsub()?;
-        config.require_clickhouse()?;
+        config.require_pipeline()?;
         let started = Instant::now();
         let module = config.transform.as_ref().map(Module::load).transpose()?;
         let letters = self.selection.open(config, Purpose::Replay).await?;

@@ -26,8 +26,7 @@ const ACKS_END: Duration = Duration::from_millis(8700);
 const LAST_EXPORT: Duration = Duration::from_millis(800);
 
 pub async fn run(config: &Config) -> Result<()> {
-    config.require_pubsub()?;
-    config.require_clickhouse()?;
+    config.require_pipeline()?;
     let control = Control::new(config, stop_on_signal()?);
     let push = config.push.as_ref().map(|push| Push::new(push, control.clone())).transpose()?;
     let telemetry = Telemetry::start(config.log_format)?;

@@ -13,6 +13,7 @@ use crate::config::{Config, FieldsConfig};
 use crate::decode::JsonReader;
 use crate::mill::{Mill, Recipe};
 use crate::proposal::{Column, Shape, avro_columns, create_table};
+use crate::rejection::lies_in_column;
 use crate::samples::{Sample, Tables};
 use crate::sql;
 use crate::transform::Module;
@@ -28,12 +29,8 @@ pub struct Schema {
 
 impl Schema {
     pub fn execute(self, config: &Config) -> Result<()> {
-        let table = self
-            .table
-            .clone()
-            .or(Some(config.clickhouse.table.clone()))
-            .filter(|name| !name.is_empty());
-        let table = table.unwrap_or("events".into());
+        let table = self.table.clone().unwrap_or(config.clickhouse.table.clone());
+        let table = if table.is_empty() { "events".into() } else { table };
         let module = config.transform.as_ref().map(Module::load).transpose()?;
         let is_schema = |path: &&PathBuf| {
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("avsc"))
@@ -56,9 +53,8 @@ impl Schema {
 
 fn read_avro_schema(file: &Path) -> Result<apache_avro::Schema> {
     let read = || {
-        Ok::<_, anyhow::Error>(apache_avro::Schema::parse_str(
-            std::fs::read_to_string(file)?.trim_start_matches('\u{feff}'),
-        )?)
+        let text = std::fs::read_to_string(file)?;
+        anyhow::Ok(apache_avro::Schema::parse_str(text.trim_start_matches('\u{feff}'))?)
     };
     read().with_context(|| format!("cannot read {}", file.display()))
 }
@@ -97,15 +93,11 @@ fn from_samples(
                 )?),
             };
             let Some((_, rejection)) = mill.run_one(message, current).rejected.pop() else { break };
-            let is_at_fault = |name: &str| {
-                rejection
-                    .column
-                    .strip_prefix(name)
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-            };
             let mut columns = tables.values_mut().flatten();
             let Some((_, kind)) = columns.find(|(name, kind)| {
-                is_at_fault(name) && !kind.ends_with("Nullable(String)") && kind != "String"
+                lies_in_column(&rejection.column, name)
+                    && !kind.ends_with("Nullable(String)")
+                    && kind != "String"
             }) else {
                 break;
             };
@@ -127,8 +119,7 @@ fn declared_tables(
     let mut config = config.clone();
     (config.tables.create, config.clickhouse.table) = (module.is_some(), default.into());
     let (mut tables, mapping) = (Tables::managed(&config), Mapping::default());
-    let destinations = tables.destinations(&mapping)?;
-    let mut recipe = Recipe { destinations, module: module.clone(), held: Default::default() };
+    let mut recipe = tables.recipe(&mapping, module.clone())?;
     let mut mill = Mill::showing();
     for Sample { message, .. } in samples {
         tables.mill(&mut mill, message, &mut recipe, &mapping)?;
@@ -189,9 +180,5 @@ fn recipe_for(
 ) -> Result<Recipe> {
     let mut tables = Tables::from_sql(sql)?;
     tables.default = Some(default.into());
-    Ok(Recipe {
-        destinations: tables.destinations(mapping)?,
-        module: module.clone(),
-        held: Default::default(),
-    })
+    tables.recipe(mapping, module.clone())
 }

@@ -51,11 +51,7 @@ impl Try {
         };
         let (mut tables, mapping) = (tables.with_declarations(config), Mapping::from(config));
         let module = config.transform.as_ref().map(Module::load).transpose()?;
-        let mut recipe = Recipe {
-            destinations: tables.destinations(&mapping)?,
-            module,
-            held: Default::default(),
-        };
+        let mut recipe = tables.recipe(&mapping, module)?;
         let samples = self.samples.read(config)?.all;
 
         let (mut mill, mut out) = (Mill::showing(), BufWriter::new(std::io::stdout().lock()));

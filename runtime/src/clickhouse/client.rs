@@ -10,7 +10,7 @@ use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use reqwest::{Body, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::Instant;
 use url::{Position, Url};
 
@@ -192,10 +192,11 @@ impl Server<'_> {
         let body = self.send(self.request(&always).query(settings).body(query)).await?;
         let rows =
             serde_json::Deserializer::from_slice(&body).into_iter().collect::<Result<_, _>>();
-        rows.map_err(|_| {
-            let text = String::from_utf8_lossy(&body);
-            errors::classify(reqwest::StatusCode::OK, errors::code_in(&text), &text)
-        })
+        rows.map_err(|_| errors::after_success(&body))
+    }
+
+    pub async fn has_rows(self, query: String) -> Result<bool, Failure> {
+        Ok(!self.fetch::<IgnoredAny>(query, &[]).await?.is_empty())
     }
 
     /// Whether queries have this setting. Unlike the version, that also tells of a backport.
@@ -203,7 +204,7 @@ impl Server<'_> {
         let name = sql::string(name);
         let query =
             format!("SELECT 1 FROM system.settings WHERE name = {name} AND NOT is_obsolete");
-        Ok(!self.fetch::<serde::de::IgnoredAny>(query, &[]).await?.is_empty())
+        self.has_rows(query).await
     }
 
     /// Fails while an insert that began before this process may still be writing.
@@ -213,9 +214,9 @@ impl Server<'_> {
             "SELECT 1 FROM system.processes WHERE query_kind = 'Insert' AND user = currentUser() \
              AND elapsed BETWEEN {older} AND {younger}"
         );
-        match self.fetch::<serde::de::IgnoredAny>(query, &[]).await {
-            Ok(running) if running.is_empty() => Ok(()),
-            Ok(_) => {
+        match self.has_rows(query).await {
+            Ok(false) => Ok(()),
+            Ok(true) => {
                 Err(Failure::new(Cause::Passing, "an earlier process's insert is still running"))
             }
             Err(failure) if failure.cause == Cause::Operator => Err(Failure::operator(format!(
@@ -264,14 +265,7 @@ impl Server<'_> {
         let unsettled = Some(Unsettled { server: self.index, query_id: query_id.clone(), over_by });
         let (failure, unsettled) = match self.send(request).await {
             Ok(body) if body.trim_ascii().is_empty() => return Ok(()),
-            // A 200 can still end in an exception.
-            Ok(body) => {
-                let text = String::from_utf8_lossy(&body);
-                (
-                    errors::classify(reqwest::StatusCode::OK, errors::code_in(&text), &text),
-                    unsettled,
-                )
-            }
+            Ok(body) => (errors::after_success(&body), unsettled),
             Err(Miss::Unanswered(failure)) => (failure, unsettled),
             Err(Miss::NotSent(failure) | Miss::Refused(failure)) => (failure, None),
         };

@@ -56,6 +56,12 @@ pub fn classify(status: StatusCode, code: Option<u16>, text: &str) -> Failure {
     Failure::new(cause, shorten(text, 2000) + &advice.unwrap_or_default())
 }
 
+/// A 200 can still end in an exception.
+pub fn after_success(body: &[u8]) -> Failure {
+    let text = String::from_utf8_lossy(body);
+    classify(StatusCode::OK, code_in(&text), &text)
+}
+
 /// The view's name and all that follows. A quoted value may hold the same words, but its closing
 /// quote then comes after them.
 fn failed_view(text: &str) -> Option<&str> {

@@ -35,15 +35,11 @@ pub const DEDUPLICATES: &str = r"(match(engine, '^(Replicated|Shared)') AND NOT 
 
 impl Definition {
     /// The tables whose names match any of `patterns`, in which `*` stands for any characters.
-    pub async fn fetch(
-        server: Server<'_>,
-        database: &str,
-        patterns: &[String],
-    ) -> Result<Vec<Self>, Failure> {
+    pub async fn fetch(server: Server<'_>, patterns: &[String]) -> Result<Vec<Self>, Failure> {
         if patterns.is_empty() {
             return Ok(Vec::new());
         }
-        let database = sql::string(database);
+        let database = sql::string(&server.client.database);
         let matches = |column: &str| {
             let each = patterns.iter().map(|pattern| match pattern.contains('*') {
                 true => format!("{column} LIKE {}", sql::string(&sql::like_pattern(pattern))),
@@ -73,6 +69,10 @@ impl Definition {
             condition = matches("name"),
         );
         server.fetch(query, &[]).await
+    }
+
+    pub async fn find(server: Server<'_>, name: &str) -> Result<Option<Self>, Failure> {
+        Ok(Self::fetch(server, &[name.into()]).await?.pop())
     }
 
     pub fn is_in_cloud(&self) -> bool {

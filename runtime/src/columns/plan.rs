@@ -10,7 +10,7 @@ use super::fields::{Field, FieldTree};
 use super::metadata::Metadata;
 use super::native;
 use super::types::{Calendar, TypeReader, without_wrappers};
-use crate::config::{ColumnConfig, FieldsConfig};
+use crate::config::{ColumnConfig, Config, FieldsConfig};
 use crate::message::Message;
 use crate::rejection::{Rejection, Stage, shorten};
 
@@ -40,6 +40,12 @@ pub enum DefaultKind {
 pub struct Mapping {
     pub fields: FieldsConfig,
     pub columns: BTreeMap<String, ColumnConfig>,
+}
+
+impl From<&Config> for Mapping {
+    fn from(config: &Config) -> Self {
+        Self { fields: config.fields.clone(), columns: config.columns.clone() }
+    }
 }
 
 #[derive(Debug)]

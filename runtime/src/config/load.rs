@@ -150,14 +150,13 @@ impl Config {
         Ok(())
     }
 
-    /// What a pipeline needs besides ClickHouse.
-    pub fn require_pubsub(&self) -> Result<()> {
+    pub fn require_pipeline(&self) -> Result<()> {
         ensure!(!self.source.subscription.is_empty(), "{}", not_set("source.subscription"));
         ensure!(
             self.dead_letter.topic.is_some() || self.dead_letter.table.is_some(),
             "messages that fail would have nowhere to go: set dead_letter.topic, dead_letter.table or both"
         );
-        Ok(())
+        self.require_clickhouse()
     }
 }
 

@@ -152,6 +152,17 @@ pub struct ClickHouseConfig {
     pub settings: BTreeMap<String, String>,
 }
 
+impl ClickHouseConfig {
+    pub fn default_table(&self) -> Option<String> {
+        Some(self.table.clone()).filter(|name| !name.is_empty())
+    }
+
+    /// The default table, and the other names and patterns.
+    pub fn table_patterns(&self) -> Vec<String> {
+        self.default_table().into_iter().chain(self.tables.iter().cloned()).collect()
+    }
+}
+
 impl Default for ClickHouseConfig {
     fn default() -> Self {
         Self {

@@ -72,20 +72,11 @@ impl DeadLetterTable {
 
     async fn find_or_create(&self) -> Result<Table, Failure> {
         let (server, database) = (self.client.server(), &self.client.database);
-        let find = async || {
-            Ok::<_, Failure>(
-                Definition::fetch(server, database, std::slice::from_ref(&self.name)).await?.pop(),
-            )
-        };
-        let mut found = find().await?;
+        let mut found = Definition::find(server, &self.name).await?;
         if found.is_none() {
-            server
-                .execute(format!(
-                    "CREATE TABLE IF NOT EXISTS {} {DEFINITION}",
-                    sql::table(database, &self.name)
-                ))
-                .await?;
-            found = find().await?;
+            let table = sql::table(database, &self.name);
+            server.execute(format!("CREATE TABLE IF NOT EXISTS {table} {DEFINITION}")).await?;
+            found = Definition::find(server, &self.name).await?;
         }
         let definition =
             found.ok_or_else(|| Failure::operator("the user has no grant on the table"))?;

@@ -60,8 +60,7 @@ struct Row {
 impl FromTable {
     pub async fn open(client: Client, table: &str, purpose: Purpose) -> Result<Self> {
         let name = sql::table(&client.database, table);
-        let found =
-            Definition::fetch(client.server(), &client.database, &[table.into()]).await?.pop();
+        let found = Definition::find(client.server(), table).await?;
         let definition = found.with_context(|| {
             format!("the table {name} does not exist; `rowmill run` creates it")
         })?;

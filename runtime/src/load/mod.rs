@@ -140,10 +140,8 @@ impl Load {
 
         let default = &config.clickhouse.table;
         let patterns: Vec<_> = config.clickhouse.tables.iter().chain([default]).cloned().collect();
-        let definitions = patiently("reach ClickHouse", || {
-            Definition::fetch(client.server(), &client.database, &patterns)
-        })
-        .await?;
+        let definitions =
+            patiently("reach ClickHouse", || Definition::fetch(client.server(), &patterns)).await?;
         let hints = Hints::new(config, &definitions);
         let rejects = Rejects::open(self.rejects, config, client).await?;
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use crate::columns::{Mapping, Plan};
-use crate::config::Config;
+use crate::columns::Plan;
 use crate::managed::Resolver;
 use crate::message::Message;
 use crate::rejection::{Checked, Rejection, Stage, shorten};
@@ -60,12 +59,6 @@ impl Destinations {
                 },
             )
         })
-    }
-}
-
-impl From<&Config> for Mapping {
-    fn from(config: &Config) -> Self {
-        Self { fields: config.fields.clone(), columns: config.columns.clone() }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::managed::Rehearsal;
 use crate::message::Message;
 use crate::mill::{Destination, Destinations, Mill, Milled, Recipe};
+use crate::transform::Module;
 
 pub struct Tables {
     /// Each table's name and columns.
@@ -24,7 +25,7 @@ pub struct Tables {
 impl Tables {
     /// No tables but those that the samples declare.
     pub fn managed(config: &Config) -> Self {
-        let default = Some(config.clickhouse.table.clone()).filter(|name| !name.is_empty());
+        let default = config.clickhouse.default_table();
         Self { all: Vec::new(), calendar: utc(), default, managed: Rehearsal::new(config) }
     }
 
@@ -64,9 +65,7 @@ impl Tables {
             .context("give a table with --table-file, or a server in the config")?;
         let (client, table) = (Client::new(&config.clickhouse)?, &config.clickhouse.table);
         let default = Some(table.clone()).filter(|name| !name.is_empty());
-        let patterns: Vec<_> =
-            default.iter().chain(config.clickhouse.tables.iter()).cloned().collect();
-        let found = Definition::fetch(client.server(), &client.database, &patterns).await;
+        let found = Definition::fetch(client.server(), &config.clickhouse.table_patterns()).await;
         let found =
             found.context("cannot read the table from ClickHouse; --table-file needs no server")?;
         ensure!(
@@ -119,6 +118,10 @@ impl Tables {
             all,
             managed: Rehearsal::default(),
         })
+    }
+
+    pub fn recipe(&self, mapping: &Mapping, module: Option<Arc<Module>>) -> Result<Recipe> {
+        Ok(Recipe { destinations: self.destinations(mapping)?, module, held: Arc::default() })
     }
 
     pub fn destinations(&self, mapping: &Mapping) -> Result<Arc<Destinations>> {
