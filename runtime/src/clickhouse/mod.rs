@@ -1,14 +1,16 @@
 //! ClickHouse over HTTP: requests, table definitions, and the question behind exactly-once.
 
+mod address;
 mod client;
 mod errors;
 mod fence;
 pub mod guarantee;
 mod identity;
-mod password;
+mod insert;
 mod settings;
 mod table;
 mod tls;
 
-pub use client::{Client, InsertFailure, Server, Unsettled};
+pub use client::{Client, Server};
+pub use insert::{InsertFailure, Unsettled};
 pub use table::{Definition, Table};
