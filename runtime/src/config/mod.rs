@@ -2,6 +2,7 @@
 //!
 //! Choices are read as a `variant_identifier`, so that the error for a wrong one lists the right ones.
 
+mod check;
 mod load;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use secrecy::SecretString;
 use serde::Deserialize;
+
+const PREFIX: &str = "ROWMILL_";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
