@@ -123,3 +123,18 @@ where
         }
     }
 }
+
+/// `run` waits for a service for ever, but a person wants an answer.
+pub async fn briefly<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    const PATIENCE: Duration = Duration::from_secs(15);
+    tokio::select! {
+        result = work => result,
+        troubles = async {
+            tokio::time::sleep(PATIENCE).await;
+            Trouble::lasting(Duration::ZERO)
+        } => anyhow::bail!(
+            "no answer in {PATIENCE:?}: check the services' addresses, and the network. {}",
+            troubles.join("; ")
+        ),
+    }
+}

@@ -4,11 +4,12 @@ use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use serde::Deserialize;
 
-use super::{briefly, printable};
+use super::printable;
 use crate::catalog::Catalog;
 use crate::clickhouse::{Client, Definition, Table, guarantee};
 use crate::config::{Config, Delivery};
 use crate::decode::Encoding;
+use crate::failure::briefly;
 use crate::push;
 use crate::services::Services;
 use crate::sql;

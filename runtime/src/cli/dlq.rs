@@ -1,16 +1,14 @@
-//! `rowmill dlq list`, and what it shares with `dlq replay`.
+//! `rowmill dlq list` and `dlq replay`.
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
-use jiff::{SignedDuration, Timestamp};
+use indicatif::{ProgressBar, ProgressStyle};
 
-use super::replay::Replay;
-use super::{WithConfig, briefly, printable};
+use super::{WithConfig, printable, stop_on_signal};
 use crate::config::Config;
-use crate::dlq::{Groups, Letter, Letters, Purpose};
-use crate::rejection::lies_in_column;
+use crate::dlq::{self, Groups, Letters, Purpose, Selection, Tally};
 
 const MAX_GROUPS_SHOWN: usize = 50;
 
@@ -20,29 +18,6 @@ pub(super) enum Dlq {
     List(WithConfig<List>),
     /// Send dead letters through the pipeline again, under their original identity
     Replay(WithConfig<Replay>),
-}
-
-/// Which dead letters.
-#[derive(Args)]
-pub struct Selection {
-    /// Read this subscription to the dead-letter topic, and not the table
-    #[arg(long, value_name = "NAME", value_parser = full_name)]
-    subscription: Option<String>,
-    /// Only those that failed at this stage
-    #[arg(long, value_parser = ["decode", "transform", "convert", "insert"], ignore_case = true)]
-    stage: Option<String>,
-    /// Only those that failed in this column
-    #[arg(long, value_name = "NAME")]
-    column: Option<String>,
-    /// Only those whose error contains this text
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
-    /// Only those that failed since this time (2026-03-14T09:00Z), or this long ago (2h)
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    since: Option<Timestamp>,
-    /// Only those that failed before this time, or this long ago
-    #[arg(long, value_name = "TIME", value_parser = moment)]
-    until: Option<Timestamp>,
 }
 
 #[derive(Args)]
@@ -57,6 +32,15 @@ pub struct List {
     sample: usize,
 }
 
+#[derive(Args)]
+pub struct Replay {
+    #[command(flatten)]
+    selection: Selection,
+    /// Say what would happen, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
 impl Dlq {
     pub async fn execute(self) -> Result<ExitCode> {
         match self {
@@ -64,47 +48,6 @@ impl Dlq {
             Self::Replay(WithConfig { file, command }) => command.execute(&file.load()?).await,
         }
     }
-}
-
-impl Selection {
-    pub async fn open(&self, config: &Config, purpose: Purpose) -> Result<Letters> {
-        briefly(Letters::open(config, self.subscription.as_deref(), purpose)).await
-    }
-
-    pub fn includes(&self, letter: &Letter) -> bool {
-        self.stage.as_ref().is_none_or(|stage| stage.eq_ignore_ascii_case(&letter.stage))
-            && self.column.as_ref().is_none_or(|column| lies_in_column(&letter.column, column))
-            && self
-                .reason
-                .as_ref()
-                .is_none_or(|text| letter.error.to_lowercase().contains(&text.to_lowercase()))
-            && self.since.is_none_or(|since| letter.failed_at >= since)
-            && self.until.is_none_or(|until| letter.failed_at < until)
-    }
-}
-
-fn full_name(text: &str) -> Result<String, &'static str> {
-    match text.split('/').collect::<Vec<_>>()[..] {
-        ["projects", _, "subscriptions", _] => Ok(text.into()),
-        _ => Err("it must look like projects/PROJECT/subscriptions/NAME"),
-    }
-}
-
-fn moment(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = humantime_serde::re::humantime::parse_duration(text)
-        .ok()
-        .and_then(|ago| SignedDuration::try_from(ago).ok());
-    let day = || {
-        text.parse::<jiff::civil::Date>()
-            .ok()
-            .filter(|_| text.len() == 10)?
-            .to_zoned_datetime(jiff::tz::TimeZone::UTC)
-            .ok()
-    };
-    (ago.and_then(|ago| Timestamp::now().checked_sub(ago).ok()))
-        .or_else(|| text.parse().ok())
-        .or_else(|| day().map(|midnight| midnight.timestamp()))
-        .ok_or("it must be a duration such as 2h, a date, or a time with its offset such as 2026-03-14T09:00Z")
 }
 
 impl List {
@@ -131,7 +74,40 @@ impl List {
     }
 }
 
-pub fn print(groups: &Groups) {
+impl Replay {
+    /// The first Ctrl-C ends the reading, so that all that is stored is also marked.
+    /// Fails if any selected letter remains.
+    async fn execute(self, config: &Config) -> Result<ExitCode> {
+        let stop = stop_on_signal()?;
+        let abandoned = async {
+            stop.cancelled().await;
+            let again = stop_on_signal()?;
+            eprintln!("finishing the letters that were read; Ctrl-C again quits at once");
+            again.cancelled().await;
+            bail!("quit: letters may be stored and not yet marked as replayed")
+        };
+        let style = ProgressStyle::with_template(
+            "{spinner} {human_pos} dead letters, {per_sec:.0}, {elapsed}",
+        )?;
+        let progress = ProgressBar::no_length().with_style(style);
+        let Tally { stored, dropped, failed } = tokio::select! {
+            result = dlq::replay(config, self.selection, self.dry_run, &progress, &stop) => result?,
+            result = abandoned => return result,
+        };
+        let would = if self.dry_run { "dry run; would be " } else { "" };
+        println!("{would}stored: {stored}, dropped: {dropped}, failed again: {}", failed.total());
+        print(&failed);
+        // The writer gives no verdict on a message that it has twice, as from two subscriptions.
+        let all_have_verdicts = stored + dropped + failed.total() == progress.position();
+        ensure!(
+            all_have_verdicts && !stop.is_cancelled(),
+            "the replay did not finish; run it again for the rest"
+        );
+        Ok(if failed.total() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn print(groups: &Groups) {
     let groups = groups.largest_first();
     for ((stage, reason), group) in groups.iter().take(MAX_GROUPS_SHOWN) {
         println!("\n{:>8}  {}", group.count, printable(format!("{stage}  {reason}").trim()));

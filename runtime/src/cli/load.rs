@@ -6,8 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::printable;
-use super::run::stop_on_signal;
+use super::{printable, stop_on_signal};
 use crate::config::Config;
 use crate::load::{Load, Summary};
 

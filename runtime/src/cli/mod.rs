@@ -4,7 +4,6 @@ mod check;
 mod dlq;
 mod load;
 mod new;
-mod replay;
 mod run;
 mod schema;
 mod status;
@@ -12,16 +11,17 @@ mod try_samples;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, Parser};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::decode::Encoding;
 use crate::message::Attribute;
 use crate::samples::Samples;
-use crate::telemetry::{self, Trouble};
+use crate::telemetry;
 
 /// Moves messages from Google Pub/Sub through a WebAssembly transform into ClickHouse.
 #[derive(Parser)]
@@ -57,6 +57,15 @@ struct ConfigFile {
     config: Option<PathBuf>,
 }
 
+impl ConfigFile {
+    fn load(&self) -> Result<Config> {
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        Config::load(self.config.as_deref(), variables)
+    }
+}
+
 #[derive(Args)]
 struct WithConfig<T: Args> {
     #[command(flatten)]
@@ -84,37 +93,6 @@ impl SampleFiles {
 fn attribute(text: &str) -> Result<Attribute, &'static str> {
     let (key, value) = text.split_once('=').ok_or("it must be KEY=VALUE")?;
     Ok(Attribute { key: key.to_owned().into(), value: value.to_owned().into() })
-}
-
-/// Text from a message, made safe for a terminal.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-        .collect()
-}
-
-/// `run` waits for a service for ever, but a person wants an answer.
-async fn briefly<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    const PATIENCE: Duration = Duration::from_secs(15);
-    tokio::select! {
-        result = work => result,
-        troubles = async {
-            tokio::time::sleep(PATIENCE).await;
-            Trouble::lasting(Duration::ZERO)
-        } => bail!(
-            "no answer in {PATIENCE:?}: check the services' addresses, and the network. {}",
-            troubles.join("; ")
-        ),
-    }
-}
-
-impl ConfigFile {
-    fn load(&self) -> Result<Config> {
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        Config::load(self.config.as_deref(), variables)
-    }
 }
 
 pub fn main() -> ExitCode {
@@ -157,4 +135,24 @@ fn execute(command: Command) -> Result<ExitCode> {
     });
     runtime.shutdown_background();
     result
+}
+
+/// Text from a message, made safe for a terminal.
+fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}
+
+fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            tracing::info!("stopping");
+            stop.cancel();
+        });
+    }
+    Ok(stop)
 }

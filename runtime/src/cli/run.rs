@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::stop_on_signal;
 use crate::config::Config;
 use crate::control::Control;
 use crate::failure::patiently;
@@ -108,19 +108,6 @@ async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> R
         "stopped"
     );
     Ok(())
-}
-
-pub fn stop_on_signal() -> Result<CancellationToken> {
-    let stop = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            tracing::info!("stopping");
-            stop.cancel();
-        });
-    }
-    Ok(stop)
 }
 
 async fn after(event: &CancellationToken, delay: Duration) {

@@ -1,6 +1,8 @@
-//! Reads dead letters back, from their table or from a subscription to their topic.
+//! Reads dead letters back, from their table or from a subscription to their topic, and replays them.
 
 mod groups;
+mod replay;
+mod selection;
 mod subscription;
 mod table;
 
@@ -9,6 +11,8 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 pub use self::groups::Groups;
+pub use self::replay::{Tally, replay};
+pub use self::selection::Selection;
 use self::subscription::FromSubscription;
 use self::table::FromTable;
 use crate::config::Config;
@@ -37,9 +41,9 @@ impl From<DeadLetter> for Letter {
 }
 
 /// An original's publish time, id and subscription. Two pipelines may both fail on one message.
-pub type Key = (i64, Bytes, String);
+type Key = (i64, Bytes, String);
 
-pub fn key(message: &Message, subscription: &str) -> Key {
+fn key(message: &Message, subscription: &str) -> Key {
     (message.publish_time_nanos, Bytes::copy_from_slice(&message.id), subscription.into())
 }
 
@@ -59,11 +63,7 @@ pub enum Letters {
 impl Letters {
     /// Only letters from before now are read, so that a pipeline that is still failing cannot
     /// keep the reading going.
-    pub async fn open(
-        config: &Config,
-        subscription: Option<&str>,
-        purpose: Purpose,
-    ) -> Result<Self> {
+    async fn open(config: &Config, subscription: Option<&str>, purpose: Purpose) -> Result<Self> {
         let pubsub = || pubsub::Client::new(&config.source.endpoint);
         let subscription = match (
             subscription,
@@ -73,13 +73,8 @@ impl Letters {
             (Some(name), ..) => name.to_owned(),
             (None, Some(table), _) => {
                 config.require_clickhouse()?;
-                return FromTable::open(
-                    clickhouse::Client::new(&config.clickhouse)?,
-                    table,
-                    purpose,
-                )
-                .await
-                .map(|table| Self::Table(table.into()));
+                let client = clickhouse::Client::new(&config.clickhouse)?;
+                return Ok(Self::Table(FromTable::open(client, table, purpose).await?.into()));
             }
             (None, None, Some(topic)) => {
                 let listed = pubsub()?.subscriptions_of(topic).await.map_err(Failure::from)?;
@@ -114,7 +109,7 @@ impl Letters {
     }
 
     /// These letters are mended, and are not to be read again.
-    pub async fn mark_replayed(&mut self, keys: &[Key]) {
+    async fn mark_replayed(&mut self, keys: &[Key]) {
         match self {
             Self::Table(table) => table.mark_replayed(keys).await,
             Self::Subscription(subscription) => subscription.ack(keys),

@@ -1,27 +1,22 @@
-//! `rowmill dlq replay`: dead letters as the source of the same pipeline that `run` uses.
+//! Dead letters as the source of the same pipeline that `run` uses.
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
-use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
+use anyhow::Result;
+use indicatif::ProgressBar;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::briefly;
-use super::dlq::{Selection, print};
-use super::run::stop_on_signal;
+use super::{Groups, Key, Letter, Letters, Purpose, Selection, key};
 use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::chunk::{Chunk, Origin, Receipt, extract};
 use crate::config::Config;
 use crate::dead_letter::table::DeadLetterTable;
 use crate::dead_letter::{DeadLetter, Rejected};
-use crate::dlq::{Groups, Key, Letter, Letters, Purpose, key};
-use crate::failure::patiently;
+use crate::failure::{briefly, patiently};
 use crate::message::Message;
 use crate::mill::{Limits, Mill, Recipe};
 use crate::pipeline::Pipeline;
@@ -30,15 +25,6 @@ use crate::telemetry::METRICS;
 use crate::transform::Module;
 
 const EXAMPLES: usize = 1;
-
-#[derive(Args)]
-pub struct Replay {
-    #[command(flatten)]
-    selection: Selection,
-    /// Say what would happen, and store nothing
-    #[arg(long)]
-    dry_run: bool,
-}
 
 /// The selected letters, as messages that are ready for the mill.
 struct Reading {
@@ -53,55 +39,37 @@ struct Reading {
 /// Messages, by the subscription that they first came from.
 type Page = BTreeMap<String, Vec<Message>>;
 
-impl Replay {
-    /// The first Ctrl-C ends the reading, so that all that is stored is also marked.
-    pub async fn execute(self, config: &Config) -> Result<ExitCode> {
-        let stop = stop_on_signal()?;
-        let abandoned = async {
-            stop.cancelled().await;
-            let again = stop_on_signal()?;
-            eprintln!("finishing the letters that were read; Ctrl-C again quits at once");
-            again.cancelled().await;
-            bail!("quit: letters may be stored and not yet marked as replayed")
-        };
-        tokio::select! {
-            result = self.run(config, stop.clone()) => result,
-            result = abandoned => result,
-        }
-    }
+#[derive(Default)]
+pub struct Tally {
+    pub stored: u64,
+    pub dropped: u64,
+    pub failed: Groups,
+}
 
-    /// Fails if any selected letter remains.
-    async fn run(self, config: &Config, stop: CancellationToken) -> Result<ExitCode> {
-        config.require_pipeline()?;
-        let started = Instant::now();
-        let module = config.transform.as_ref().map(Module::load).transpose()?;
-        let letters = self.selection.open(config, Purpose::Replay).await?;
-        let services = briefly(Services::connect(config)).await?;
-        let style = ProgressStyle::with_template(
-            "{spinner} {human_pos} dead letters, {per_sec:.0}, {elapsed}",
-        )?;
-        let progress = ProgressBar::no_length().with_style(style);
-        let mut reading = Reading { letters, selection: self.selection, services, progress, stop };
-        // Each letter is in this process alone, whatever the subscription is like.
-        let catalog = Catalog::new(config, None);
-        let result = match self.dry_run {
-            true => rehearse(&mut reading, catalog, module).await,
-            false => replay(&mut reading, catalog, module, config, started).await,
-        };
-        reading.letters.close().await;
-        reading.progress.finish_and_clear();
-        let (stored, dropped, failed) = result?;
-        let would = if self.dry_run { "dry run; would be " } else { "" };
-        println!("{would}stored: {stored}, dropped: {dropped}, failed again: {}", failed.total());
-        print(&failed);
-        // The writer gives no verdict on a message that it has twice, as from two subscriptions.
-        let all_have_verdicts = stored + dropped + failed.total() == reading.progress.position();
-        ensure!(
-            all_have_verdicts && !reading.stop.is_cancelled(),
-            "the replay did not finish; run it again for the rest"
-        );
-        Ok(if failed.total() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-    }
+/// `stop` ends the reading. What was read by then is still stored and marked.
+pub async fn replay(
+    config: &Config,
+    selection: Selection,
+    is_dry_run: bool,
+    progress: &ProgressBar,
+    stop: &CancellationToken,
+) -> Result<Tally> {
+    config.require_pipeline()?;
+    let started = Instant::now();
+    let module = config.transform.as_ref().map(Module::load).transpose()?;
+    let letters = selection.open(config, Purpose::Replay).await?;
+    let services = briefly(Services::connect(config)).await?;
+    let mut reading =
+        Reading { letters, selection, services, progress: progress.clone(), stop: stop.clone() };
+    // Each letter is in this process alone, whatever the subscription is like.
+    let catalog = Catalog::new(config, None);
+    let result = match is_dry_run {
+        true => rehearse(&mut reading, catalog, module).await,
+        false => store(&mut reading, catalog, module, config, started).await,
+    };
+    reading.letters.close().await;
+    progress.finish_and_clear();
+    result
 }
 
 impl Reading {
@@ -140,10 +108,7 @@ impl Reading {
     }
 }
 
-/// How many were stored and dropped, and those that failed.
-type Tally = (u64, u64, Groups);
-
-async fn replay(
+async fn store(
     reading: &mut Reading,
     catalog: Catalog,
     module: Option<Arc<Module>>,
@@ -155,14 +120,9 @@ async fn replay(
         (Letters::Table(_), Some(name)) => Some(DeadLetterTable::open(client.clone(), name).await?),
         _ => None,
     };
-    let (pipeline, rejected) = briefly(Pipeline::open(
-        config,
-        client.clone(),
-        catalog,
-        watch::channel(module).1,
-        budget.clone(),
-    ))
-    .await?;
+    let module = watch::channel(module).1;
+    let (pipeline, rejected) =
+        briefly(Pipeline::open(config, client.clone(), catalog, module, budget.clone())).await?;
     // No lease keeps us from the letters that a killed replay is still inserting.
     let settled =
         patiently("start", || client.server().ensure_no_insert_older_than(started.elapsed()));
@@ -196,7 +156,7 @@ async fn replay(
     let (fed, (), failed) =
         tokio::join!(feed, pipeline.run(input, Default::default()), keep(rejected, table));
     let balance = METRICS.balance();
-    fed.map(|()| (balance.stored, balance.dropped, failed))
+    fed.map(|()| Tally { stored: balance.stored, dropped: balance.dropped, failed })
 }
 
 /// What fails again stays where it is. In the table, it gets its new reason.
@@ -233,12 +193,12 @@ async fn rehearse(
             }
             match milled.rejected.pop() {
                 // A replay would first create or alter its table.
-                _ if !milled.notes.wanted.is_empty() => tally.0 += 1,
+                _ if !milled.notes.wanted.is_empty() => tally.stored += 1,
                 Some((_, rejection)) => {
-                    tally.2.add(&Letter::from(DeadLetter::new(message, rejection)), EXAMPLES)
+                    tally.failed.add(&Letter::from(DeadLetter::new(message, rejection)), EXAMPLES)
                 }
-                None if milled.dropped > 0 => tally.1 += 1,
-                None => tally.0 += 1,
+                None if milled.dropped > 0 => tally.dropped += 1,
+                None => tally.stored += 1,
             }
         }
     }
