@@ -14,6 +14,8 @@ pub enum Stage {
 }
 
 impl Stage {
+    pub const ALL: [Self; 4] = [Self::Decode, Self::Transform, Self::Convert, Self::Insert];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Decode => "decode",

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Letter, Letters, Purpose};
 use crate::config::Config;
 use crate::failure::briefly;
-use crate::rejection::lies_in_column;
+use crate::rejection::{Stage, lies_in_column};
 
 /// Which dead letters.
 #[derive(Args)]
@@ -16,7 +16,7 @@ pub struct Selection {
     #[arg(long, value_name = "NAME", value_parser = full_name)]
     subscription: Option<String>,
     /// Only those that failed at this stage
-    #[arg(long, value_parser = ["decode", "transform", "convert", "insert"], ignore_case = true)]
+    #[arg(long, value_parser = Stage::ALL.map(Stage::name), ignore_case = true)]
     stage: Option<String>,
     /// Only those that failed in this column
     #[arg(long, value_name = "NAME")]

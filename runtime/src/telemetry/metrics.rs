@@ -13,7 +13,6 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 const SECONDS: [f64; 16] = [
     0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 3600.0,
 ];
-const STAGES: [Stage; 4] = [Stage::Decode, Stage::Transform, Stage::Convert, Stage::Insert];
 
 /// How a message that was received leaves.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +30,7 @@ pub struct Balance {
     pub received: u64,
     pub stored: u64,
     pub dropped: u64,
-    pub dead_lettered: [u64; STAGES.len()],
+    pub dead_lettered: [u64; Stage::ALL.len()],
     pub returned: u64,
 }
 
@@ -74,16 +73,9 @@ impl Metrics {
         let counter = |name: &'static str, unit: &'static str, description: &'static str| {
             meter.u64_counter(name).with_unit(unit).with_description(description).build()
         };
-        let histogram = |name: &'static str,
-                         unit: &'static str,
-                         description: &'static str,
-                         bounds: Vec<f64>| {
-            meter
-                .f64_histogram(name)
-                .with_unit(unit)
-                .with_description(description)
-                .with_boundaries(bounds)
-                .build()
+        let histogram = |name: &'static str, unit: &'static str, text: &'static str, bounds| {
+            let histogram = meter.f64_histogram(name).with_unit(unit).with_description(text);
+            histogram.with_boundaries(bounds).build()
         };
         let seconds = |name, description| histogram(name, "s", description, SECONDS.into());
         let powers_of_four =
@@ -234,7 +226,7 @@ fn observe_balance(meter: &Meter) -> Arc<Mutex<Balance>> {
         .build();
     counter("dead_lettered", "Messages that became dead letters")
         .with_callback(|observer| {
-            for (stage, count) in STAGES.iter().zip(COPY.get().dead_lettered) {
+            for (stage, count) in Stage::ALL.iter().zip(COPY.get().dead_lettered) {
                 observer.observe(count, &[KeyValue::new("stage", stage.name())]);
             }
         })
