@@ -6,7 +6,9 @@ use super::client::Server;
 use super::table::{DEDUPLICATES, Table};
 use crate::failure::Failure;
 use crate::sql;
-use crate::sql::exactly_once::{IDENTITY_COLUMNS, PROJECTION, REBUILD_ON_DELETE, WINDOW};
+use crate::sql::exactly_once::{
+    IDENTITY_COLUMNS, PROJECTION, REBUILD_ON_DELETE, REPLICATED_WINDOW, WINDOW,
+};
 
 /// How a table avoids doubled rows, and what it lacks.
 #[derive(Debug, Default)]
@@ -51,14 +53,15 @@ pub async fn assess(server: Server<'_>, table: &Table) -> Result<Assessment, Fai
             sql::table(database, view),
             sql::name(database),
         )));
-        forgetful.extend((!definition.deduplicates).then(|| name.clone()));
+        forgetful.extend((!definition.deduplicates).then(|| (name.clone(), engine.clone())));
+        let names: Vec<_> = forgetful.iter().map(|(name, _)| name.as_str()).collect();
         if !forgetful.is_empty() {
-            obstacles.push(format!("{name} feeds a materialized view, and repeating an insert for the view's sake would double rows in {}", forgetful.join(", ")));
+            obstacles.push(format!("{name} feeds a materialized view, and repeating an insert for the view's sake would double rows in {}", names.join(", ")));
         }
-        statements.extend(forgetful.iter().map(|table| set_window(table)));
+        statements.extend(forgetful.iter().map(|(name, engine)| set_window(name, engine)));
     } else if !statements.is_empty() && !definition.deduplicates {
         // For an insert that the network holds up until after its retry.
-        statements.push(set_window(name));
+        statements.push(set_window(name, engine));
     }
     Ok(Assessment { collapses, obstacles, statements })
 }
@@ -95,14 +98,16 @@ fn add_projection(name: &str, is_replacing: bool, has_setting_for_deletes: bool)
         .collect()
 }
 
-fn set_window(name: &str) -> String {
-    format!("ALTER TABLE {name} MODIFY SETTING {WINDOW}")
+fn set_window(name: &str, engine: &str) -> String {
+    let is_replicated = engine.starts_with("Replicated") || engine.starts_with("Shared");
+    let window = if is_replicated { REPLICATED_WINDOW } else { WINDOW };
+    format!("ALTER TABLE {name} MODIFY SETTING {window}")
 }
 
 /// What is wrong with the tables that some views feed, directly or through others.
 struct Targets {
-    /// The MergeTree tables that ignore tokens.
-    forgetful: Vec<String>,
+    /// The MergeTree tables that ignore tokens, with their engines.
+    forgetful: Vec<(String, String)>,
     /// The views whose table is not listed, as it is not for a user without a grant on both.
     hidden: Vec<[String; 2]>,
 }
@@ -112,6 +117,7 @@ async fn view_targets(server: Server<'_>, mut views: Vec<[String; 2]>) -> Result
     struct Target {
         database: String,
         name: String,
+        engine: String,
         forgets: bool,
         views: Vec<[String; 2]>,
     }
@@ -127,7 +133,7 @@ async fn view_targets(server: Server<'_>, mut views: Vec<[String; 2]>) -> Result
                 SELECT (replaceAll(any(create_table_query), '`', ''), toString(any(uuid))) FROM system.tables
                 WHERE database = {database} AND name = {name}
             ) AS view
-            SELECT database, name, toBool(engine LIKE '%MergeTree' AND NOT {DEDUPLICATES}) AS forgets,
+            SELECT database, name, engine, toBool(engine LIKE '%MergeTree' AND NOT {DEDUPLICATES}) AS forgets,
                 arrayMap((d, t) -> [d, t], dependencies_database, dependencies_table) AS views
             FROM system.tables
             WHERE startsWith(view.1, concat('CREATE MATERIALIZED VIEW ', {database}, '.', {name}, ' TO ', database, '.', name, ' '))
@@ -136,7 +142,8 @@ async fn view_targets(server: Server<'_>, mut views: Vec<[String; 2]>) -> Result
         let targets = server.fetch::<Target>(query, &[]).await?;
         hidden.extend(targets.is_empty().then(|| view.clone()));
         for target in targets {
-            forgetful.extend(target.forgets.then(|| sql::table(&target.database, &target.name)));
+            let name = sql::table(&target.database, &target.name);
+            forgetful.extend(target.forgets.then_some((name, target.engine)));
             views.extend(target.views);
         }
         seen.push(view);
@@ -147,6 +154,18 @@ async fn view_targets(server: Server<'_>, mut views: Vec<[String; 2]>) -> Result
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_engine_is_advised_the_window_that_it_heeds() {
+        for (engine, setting) in [
+            ("MergeTree", "non_replicated_deduplication_window"),
+            ("ReplicatedMergeTree", "replicated_deduplication_window"),
+            ("SharedReplacingMergeTree", "replicated_deduplication_window"),
+        ] {
+            let expected = format!("ALTER TABLE t MODIFY SETTING {setting} = 10000");
+            assert_eq!(set_window("t", engine), expected);
+        }
+    }
 
     #[test]
     fn a_server_is_advised_only_the_settings_that_it_has() {

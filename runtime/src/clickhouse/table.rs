@@ -30,8 +30,9 @@ pub struct Definition {
 }
 
 /// An SQL condition on `system.tables`: whether the table remembers deduplication tokens.
-pub const DEDUPLICATES: &str = r"(match(engine, '^(Replicated|Shared)') AND NOT match(engine_full, '\\breplicated_deduplication_window = 0\\b')
-    OR match(engine_full, 'non_replicated_deduplication_window = [1-9]'))";
+pub const DEDUPLICATES: &str = r"if(match(engine, '^(Replicated|Shared)'),
+    NOT match(engine_full, '\\breplicated_deduplication_window = 0\\b'),
+    match(engine_full, 'non_replicated_deduplication_window = [1-9]'))";
 
 impl Definition {
     /// The tables whose names match any of `patterns`, in which `*` stands for any characters.

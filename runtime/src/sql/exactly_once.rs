@@ -8,3 +8,4 @@ pub const PROJECTION: &str =
     "rowmill_identity (SELECT _publish_time, _message_id, _row_index ORDER BY _publish_time)";
 pub const REBUILD_ON_DELETE: &str = "lightweight_mutation_projection_mode = 'rebuild'";
 pub const WINDOW: &str = "non_replicated_deduplication_window = 10000";
+pub const REPLICATED_WINDOW: &str = "replicated_deduplication_window = 10000";
