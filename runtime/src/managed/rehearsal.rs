@@ -9,6 +9,7 @@ use super::history;
 use super::layout::{Layout, table_name};
 use super::resolver::{Need, Resolver, Rules};
 use crate::config::{Config, TableOverrides};
+use crate::sql::exactly_once::{PROJECTION, REBUILD_ON_DELETE};
 
 /// The tables that some declarations would leave in an empty database.
 #[derive(Default)]
@@ -47,11 +48,37 @@ impl Rehearsal {
         self.resolver.found.iter().filter(|(_, table)| table.is_managed())
     }
 
+    /// They must run on any server, so a setting that the oldest lacks is left to a comment.
     pub fn statements(&self) -> Vec<String> {
         let create = |(name, layout): (&String, _)| {
-            self.resolver.rules.create_table(name, layout, self.overrides[name].clone(), true)
-                + ";\n"
+            let overrides = self.overrides[name].clone();
+            let create = self.resolver.rules.create_table(name, layout, overrides, false);
+            match create.contains(PROJECTION) {
+                true => format!(
+                    "-- After ClickHouse 24.8, DELETE needs the table setting {REBUILD_ON_DELETE}.\n{create};\n"
+                ),
+                false => format!("{create};\n"),
+            }
         };
         self.tables().map(create).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rowmill_sdk::declare::Mode;
+
+    use super::*;
+
+    #[test]
+    fn a_setting_that_old_servers_lack_is_only_mentioned() {
+        let mut config = Config::default();
+        config.tables.create = true;
+        let mut rehearsal = Rehearsal::new(&config);
+        rehearsal.declare(&Declaration::new("t", Mode::Append).key("id", "UInt8"));
+        let statements = rehearsal.statements();
+        let (comment, create) = statements[0].split_once('\n').unwrap();
+        assert!(comment.starts_with("--") && comment.contains(REBUILD_ON_DELETE), "{comment}");
+        assert!(create.contains(PROJECTION) && !create.contains(REBUILD_ON_DELETE), "{create}");
     }
 }
