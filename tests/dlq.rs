@@ -197,6 +197,23 @@ async fn mended_after_failing(columns: &str, letters: usize) -> Result<Stack> {
     Ok(stack)
 }
 
+#[tokio::test]
+async fn large_letters_are_read_a_page_of_bytes_at_a_time() -> Result<()> {
+    let stack = mended_after_failing("id UInt8", 3).await?;
+    stack.sql("SYSTEM STOP MERGES dead").await?;
+    // Each letter is larger than a page, and so is the version that it replaces.
+    let padded = "INSERT INTO dead SELECT * REPLACE (addMicroseconds(failed_at, 1) AS failed_at,
+        concat(substring(raw_message, 1, 10), repeat('          ', 900000)) AS raw_message) FROM dead FINAL";
+    stack.sql(padded).await?;
+    stack.sql(padded).await?;
+
+    assert_contains(&dlq(&stack, &["replay"], IN_TABLE).await?.stdout, &["stored: 3,"]);
+    assert_eq!(stack.sql("SELECT count(), uniqExact(id) FROM events").await?, "3\t3");
+    // The unmarked versions are still there, and give pages without letters.
+    assert_contains(&dlq(&stack, &["replay"], IN_TABLE).await?.stdout, &["stored: 0,"]);
+    Ok(())
+}
+
 /// The table has no identity columns, so only the marks keep its rows from doubling.
 #[tokio::test]
 async fn an_interrupted_replay_marks_all_that_it_stored() -> Result<()> {

@@ -9,13 +9,16 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Key, Letter, Purpose, key};
+use super::{Key, Letter, Purpose};
 use crate::clickhouse::{Client, Definition};
 use crate::failure::persist;
 use crate::message::{Attribute, Message};
 use crate::sql;
 
 const KEY: &str = "publish_time, message_id, subscription";
+const PUBLISHED: &str = "toUnixTimestamp64Nano(toDateTime64(publish_time, 9))";
+const SETTINGS: &[(&str, &str)] =
+    &[("output_format_json_validate_utf8", "1"), ("session_timezone", "UTC")];
 const PAGE_LETTERS: usize = 5000;
 const PAGE_BYTES: usize = 8 << 20;
 const EXAMPLE_BYTES: usize = 1000;
@@ -38,7 +41,9 @@ pub struct FromTable {
     client: Client,
     name: String,
     /// A query for all the letters, under our own table's column names.
-    all: String,
+    versions: String,
+    /// The same, without those that were replaced.
+    newest: String,
     started: Timestamp,
     last: Option<Key>,
 }
@@ -80,40 +85,57 @@ impl FromTable {
             Purpose::List => format!("substring(raw_message, 1, {EXAMPLE_BYTES})"),
             Purpose::Replay => "raw_message".into(),
         };
-        let all = format!(
-            "SELECT {}, {payload} AS payload FROM {name} {}",
-            columns.join(", "),
-            if is_ours { "FINAL" } else { "" }
+        let versions = format!(
+            "SELECT {}, {payload} AS payload, length({payload}) AS size FROM {name}",
+            columns.join(", ")
         );
-        Ok(Self { client, name, all, started: Timestamp::now(), last: None })
+        let newest = format!("{versions} {}", if is_ours { "FINAL" } else { "" });
+        Ok(Self { client, name, versions, newest, started: Timestamp::now(), last: None })
     }
 
     pub async fn next_page(&mut self) -> Result<Option<Vec<Letter>>> {
         let after = self.last.as_ref().map_or("true".into(), |last| {
             format!("publish_time >= {} AND ({KEY}) > {}", time(last.0), literal(last))
         });
+        let Some(last) = self.end_of_page(&after).await? else { return Ok(None) };
+        let until = format!("publish_time <= {} AND ({KEY}) <= {}", time(last.0), literal(&last));
         let query = format!(
-            "SELECT * EXCEPT (bytes_before) FROM (
-                SELECT toUnixTimestamp64Nano(toDateTime64(publish_time, 9)) AS published, message_id,
-                    toUnixTimestamp64Micro(parseDateTime64BestEffortOrZero(toString(failed_at), 6, 'UTC')) AS failed,
-                    stage, error_column, error_message, subscription, ordering_key, attributes,
-                    base64Encode(payload) AS data,
-                    sum(length(payload)) OVER (ORDER BY {KEY}) - length(payload) AS bytes_before
-                FROM (
-                    SELECT * FROM ({all}) WHERE NOT replayed AND {after}
-                    ORDER BY {KEY} LIMIT {PAGE_LETTERS}
-                )
-            )
-            WHERE bytes_before < {PAGE_BYTES} ORDER BY published, message_id, subscription",
-            all = self.all,
+            "SELECT {PUBLISHED} AS published, message_id,
+                toUnixTimestamp64Micro(parseDateTime64BestEffortOrZero(toString(failed_at), 6, 'UTC')) AS failed,
+                stage, error_column, error_message, subscription, ordering_key, attributes,
+                base64Encode(payload) AS data
+            FROM ({}) WHERE NOT replayed AND {after} AND {until} ORDER BY {KEY}",
+            self.newest,
         );
-        let settings = [("output_format_json_validate_utf8", "1"), ("session_timezone", "UTC")];
-        let rows: Vec<Row> = self.client.server().fetch(query, &settings).await?;
+        let rows: Vec<Row> = self.client.server().fetch(query, SETTINGS).await?;
         let mut letters = rows.into_iter().map(Row::into_letter).collect::<Result<Vec<_>>>()?;
-        let Some(last) = letters.last() else { return Ok(None) };
-        self.last = Some(key(&last.message, &last.subscription));
+        self.last = Some(last);
         letters.retain(|letter| letter.failed_at <= self.started);
         Ok(Some(letters))
+    }
+
+    /// Goes by sizes alone. FINAL, or a sort that leaves out the size, would have the server hold
+    /// thousands of payloads. Replaced letters count too, so a page may be short or empty.
+    async fn end_of_page(&self, after: &str) -> Result<Option<Key>> {
+        #[derive(Deserialize)]
+        struct End {
+            published: i64,
+            message_id: String,
+            subscription: String,
+        }
+        let query = format!(
+            "SELECT {PUBLISHED} AS published, message_id, subscription FROM (
+                SELECT {KEY}, sum(size) OVER (ORDER BY {KEY} ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+                FROM (
+                    SELECT {KEY}, size FROM ({}) WHERE NOT replayed AND {after}
+                    ORDER BY {KEY}, size LIMIT {PAGE_LETTERS}
+                )
+            )
+            WHERE bytes_before < {PAGE_BYTES} ORDER BY ({KEY}) DESC LIMIT 1",
+            self.versions,
+        );
+        let end = self.client.server().fetch::<End>(query, SETTINGS).await?.pop();
+        Ok(end.map(|end| (end.published, end.message_id.into(), end.subscription)))
     }
 
     /// Each letter is replaced by a copy of itself that is marked, and a moment newer.
