@@ -1,11 +1,8 @@
 //! `dlq list` and `dlq replay`.
 
-use rowmill_devstack::otlp::Receiver;
 use rowmill_devstack::pubsub::{Encoding, Message};
 
-use crate::support::{Finished, Result, Rowmill, Stack, assert_contains, finish, module};
-
-const IDENTITY: &str = "_message_id String, _row_index UInt32, _publish_time DateTime64(3, 'UTC')";
+use crate::support::{Finished, IDENTITY, Result, Rowmill, Stack, assert_contains, finish, module};
 
 async fn dlq(stack: &Stack, words: &[&str], overrides: &str) -> Result<Finished> {
     finish(&mut stack.command(&[&["dlq"], words].concat(), overrides)?).await
@@ -13,8 +10,7 @@ async fn dlq(stack: &Stack, words: &[&str], overrides: &str) -> Result<Finished>
 
 #[tokio::test]
 async fn a_wrong_transform_is_seen_mended_and_replayed() -> Result<()> {
-    let (stack, collector) =
-        (Stack::new(&format!("id UInt16, {IDENTITY}")).await?, Receiver::start().await?);
+    let stack = Stack::new(&format!("id UInt16, {IDENTITY}")).await?;
     let deployed = stack.folder.path().join("transform.wasm");
     let config = "transform.module = 'transform.wasm'\ndead_letter.table = 'dead'";
     std::fs::copy(module("misbehave"), &deployed)?;
@@ -23,12 +19,7 @@ async fn a_wrong_transform_is_seen_mended_and_replayed() -> Result<()> {
             format!(r#"{{"id":{id},"do":"{}"}}"#, if id < 1000 { "reject" } else { "" })
         }))?;
     stack.publish([r#"{"id":70000}"#])?;
-    let mut command = stack.command(&["run"], config)?;
-    let mut rowmill = Rowmill::spawn(
-        command
-            .env("OTEL_EXPORTER_OTLP_ENDPOINT", collector.endpoint())
-            .env("OTEL_METRIC_EXPORT_INTERVAL", "100"),
-    )?;
+    let (mut rowmill, collector) = stack.run_with_metrics(config).await?;
     let shown = || collector.value("rowmill.messages.dead_lettered", &[("stage", "transform")]);
     rowmill.until("the metrics show it", async || shown() == Some(1000.0)).await?;
     stack.settle(&mut rowmill).await?;

@@ -4,8 +4,7 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::http::Uri;
 use futures_util::future::try_join_all;
-use rowmill_devstack::clickhouse::{Database, Exception};
-use rowmill_devstack::pubsub::SubscriptionOptions;
+use rowmill_devstack::clickhouse::Exception;
 
 use crate::support::{
     Finished, Result, Rowmill, Stack, assert_contains, finish, http_client, serve,
@@ -13,11 +12,7 @@ use crate::support::{
 
 #[tokio::test]
 async fn check_shows_the_mapping_and_applies_what_exactly_once_needs() -> Result<()> {
-    let stack = Stack::on(
-        Database::create().await?,
-        SubscriptionOptions { exactly_once: true, ordered: false },
-    )
-    .await?;
+    let stack = Stack::exactly_once().await?;
     stack.sql("CREATE TABLE events (id UInt8, at DateTime, city String DEFAULT '?') ENGINE = MergeTree ORDER BY id").await?;
     let config =
         "delivery = 'exactly-once'\ncolumns.city.path = 'user.city'\ndead_letter.table = 'dead'";

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rowmill_devstack::pubsub::Message;
 use serde_json::Value;
 
-use super::{captured, debezium, deliver_badly, empty_stack, read_capture};
+use super::{captured, debezium, deliver_badly, read_capture};
 use crate::support::{Result, Stack};
 
 /// Debezium sends a column's default in place of NULL.
@@ -61,7 +61,7 @@ async fn each_capture_gives_its_final_rows() -> Result<()> {
         }));
     }
     let config = debezium("table_name = '{prefix}_{table}'", TYPES);
-    let stack = empty_stack().await?;
+    let stack = Stack::empty().await?;
     deliver_badly(&stack, &config, &messages, 7).await?;
 
     let (mut found, mut unknowable) = (BTreeMap::new(), BTreeMap::new());

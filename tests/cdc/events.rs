@@ -3,8 +3,8 @@
 use rowmill_devstack::pubsub::{Encoding, Message};
 use serde_json::{Value, json};
 
-use super::{captured, column, debezium, deliver_badly, empty_stack, event, reasons};
-use crate::support::Result;
+use super::{captured, column, debezium, deliver_badly, event, reasons};
+use crate::support::{Result, Stack};
 
 fn named(name: &str, kind: &str, semantic: &str, parameters: Value) -> Value {
     json!({ "field": name, "type": kind, "name": semantic, "parameters": parameters })
@@ -12,7 +12,7 @@ fn named(name: &str, kind: &str, semantic: &str, parameters: Value) -> Value {
 
 #[tokio::test]
 async fn rarer_types_are_exact_and_what_is_unknown_is_a_dead_letter() -> Result<()> {
-    let stack = empty_stack().await?;
+    let stack = Stack::empty().await?;
     let decimal = "org.apache.kafka.connect.data.Decimal";
     let columns = [
         column("id", "int32"),
@@ -83,7 +83,7 @@ async fn rarer_types_are_exact_and_what_is_unknown_is_a_dead_letter() -> Result<
 
 #[tokio::test]
 async fn the_transaction_log_has_each_change_and_each_ddl_once() -> Result<()> {
-    let (stack, messages) = (empty_stack().await?, captured("mysql-compressed")?);
+    let (stack, messages) = (Stack::empty().await?, captured("mysql-compressed")?);
     deliver_badly(&stack, &debezium("transaction_log = 'changes'", ""), &messages, 3).await?;
     let events = messages.iter().filter(|message| !message.data.is_empty()).count();
     let counts = stack.sql("SELECT count(), countIf(ddl != '') FROM changes FINAL").await?;
@@ -96,7 +96,7 @@ async fn the_transaction_log_has_each_change_and_each_ddl_once() -> Result<()> {
 
 #[tokio::test]
 async fn an_avro_envelope_keeps_its_logical_types() -> Result<()> {
-    let mut stack = empty_stack().await?;
+    let mut stack = Stack::empty().await?;
     let field = |name: &str, kind: Value| json!({ "name": name, "type": kind });
     let record = |name: &str, fields: Vec<Value>| json!({ "type": "record", "name": name, "fields": fields });
     let price = json!({ "type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 2 });
@@ -135,7 +135,7 @@ async fn an_avro_envelope_keeps_its_logical_types() -> Result<()> {
 
 #[tokio::test]
 async fn corrections_and_history_take_any_key_and_any_names() -> Result<()> {
-    let stack = empty_stack().await?;
+    let stack = Stack::empty().await?;
     // Most of these are also names in rowmill's own queries.
     let names = ["stamp", "keys", "spans", "versions", "claims", "newest", "earlier", "t", "a.b"];
     let mut columns = vec![

@@ -3,12 +3,12 @@
 use rowmill_devstack::pubsub::Message;
 use serde_json::json;
 
-use super::{column, deliver_badly, empty_stack, event};
-use crate::support::{Result, transform};
+use super::{column, deliver_badly, event};
+use crate::support::{Result, Stack, transform};
 
 #[tokio::test]
 async fn whole_objects_are_right_whatever_the_delivery() -> Result<()> {
-    let stack = empty_stack().await?;
+    let stack = Stack::empty().await?;
     for statement in include_str!("../../configs/field-changes.sql").split_terminator(";\n") {
         stack.sql(statement).await?;
     }

@@ -8,15 +8,10 @@ mod model;
 
 use std::io::{BufRead, BufReader};
 
-use rowmill_devstack::clickhouse::Database;
 use rowmill_devstack::pubsub::Message;
 use serde_json::{Value, json};
 
 use crate::support::{Result, Stack, attribute, transform};
-
-async fn empty_stack() -> Result<Stack> {
-    Stack::on(Database::create().await?, Default::default()).await
-}
 
 /// The config for the debezium transform, exactly once on a plain subscription.
 fn debezium(params: &str, tables: &str) -> String {

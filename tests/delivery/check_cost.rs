@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use rowmill_devstack::clickhouse::Database;
 use serde_json::Value;
 
-use super::{COLUMNS, EXACTLY_ONCE, follow_advice};
+use super::{COLUMNS, follow_advice};
 use crate::support::{Result, Stack};
 
 /// The rows that ClickHouse reads at the least, where it reads any of a part.
@@ -36,7 +35,7 @@ async fn a_hundred_million_rows() -> Result<()> {
 
 /// For a batch with one very old message: without the projection, and with it.
 async fn measure(rows: u64, batch: u64) -> Result<[Cost; 2]> {
-    let stack = Stack::on(Database::create().await?, EXACTLY_ONCE).await?;
+    let stack = Stack::exactly_once().await?;
     let table = format!("events (tenant UInt16, time DateTime, {COLUMNS})");
     // Without merges, which would compete with what is measured.
     let engine =

@@ -90,7 +90,7 @@ async fn several_servers_need_a_replicated_table() -> Result<()> {
 
 #[tokio::test]
 async fn a_replacing_merge_tree_needs_nothing_else() -> Result<()> {
-    let stack = Stack::on(Database::create().await?, PLAIN).await?;
+    let stack = Stack::empty().await?;
     let table = "events (id UInt64, n UInt32) ENGINE = ReplacingMergeTree ORDER BY id";
     stack.sql(&format!("CREATE TABLE {table}")).await?;
     stack.proxy.set_faults(|faults| faults.lose_insert_replies = 3);

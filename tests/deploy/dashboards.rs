@@ -9,9 +9,8 @@ use serde_json::Value;
 
 use super::prometheus::Prometheus;
 use super::{file, items, text};
-use crate::support::{Result, Stack, transform};
+use crate::support::{PATIENCE, Result, Stack, transform};
 
-const PATIENCE: Duration = Duration::from_secs(120);
 const GOOD: [&str; 2] = [r#"{"id":1,"extra":0}"#, r#"{"id":2}"#];
 
 /// An expression, and the labels that each of its series must have.

@@ -3,8 +3,8 @@
 use rowmill_devstack::events::{self, COLUMNS};
 use serde_json::json;
 
-use super::{Loader, gzip, numbered};
-use crate::support::{Result, attribute, transform};
+use super::{Loader, numbered};
+use crate::support::{Result, attribute, gzip, transform};
 
 #[tokio::test]
 async fn every_format_and_compression_gives_the_same_rows_once() -> Result<()> {

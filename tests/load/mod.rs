@@ -10,7 +10,6 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::ensure;
-use rowmill_devstack::clickhouse::Database;
 use rowmill_devstack::events::IDENTITY;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
@@ -38,7 +37,7 @@ impl Loader {
     }
 
     async fn with_table(definition: &str) -> Result<Self> {
-        let stack = Stack::on(Database::create().await?, Default::default()).await?;
+        let stack = Stack::empty().await?;
         stack.sql(&format!("CREATE TABLE events {definition}")).await?;
         Ok(Self { stack, settings: String::new() })
     }
@@ -142,10 +141,4 @@ fn python(script: &str) -> Result<Command> {
 /// JSON Lines with the fields `id` and `name`.
 fn numbered(ids: impl Iterator<Item = u32>) -> String {
     ids.map(|id| format!("{{\"id\":{id},\"name\":\"n{id}\"}}\n")).collect()
-}
-
-fn gzip(bytes: impl AsRef<[u8]>) -> Result<Vec<u8>> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    std::io::Write::write_all(&mut encoder, bytes.as_ref())?;
-    Ok(encoder.finish()?)
 }

@@ -4,8 +4,8 @@ use std::process::Stdio;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Ended, Loader, gzip, numbered, python};
-use crate::support::Result;
+use super::{Ended, Loader, numbered, python};
+use crate::support::{Result, gzip};
 
 #[tokio::test]
 async fn a_source_that_names_nothing_loads_nothing() -> Result<()> {

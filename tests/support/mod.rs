@@ -5,12 +5,17 @@ mod process;
 mod stack;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub use anyhow::Result;
 pub use rowmill_devstack::wait_until;
 
 pub use self::process::{Finished, Rowmill, finish};
 pub use self::stack::{Stack, attribute};
+
+pub const IDENTITY: &str =
+    "_message_id String, _row_index UInt32, _publish_time DateTime64(3, 'UTC')";
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A module that `cargo xtask transforms` built, from `transforms/` or `tests/guests/`.
 pub fn module(name: &str) -> PathBuf {
@@ -36,6 +41,12 @@ pub async fn serve(routes: axum::Router) -> Result<std::net::SocketAddr> {
     let address = listener.local_addr()?;
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(address)
+}
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Result<Vec<u8>> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, bytes.as_ref())?;
+    Ok(encoder.finish()?)
 }
 
 #[track_caller]

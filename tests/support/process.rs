@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 use tokio::process::{Child, Command};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+use super::PATIENCE;
 
 /// Killed when dropped. Its log is shown if the test fails.
 pub struct Rowmill {

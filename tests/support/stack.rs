@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rowmill_devstack::clickhouse::{Database, Proxy};
+use rowmill_devstack::otlp::Receiver;
 use rowmill_devstack::pubsub::{Counters, Message, Server, SubscriptionOptions};
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -26,7 +27,7 @@ pub struct Stack {
 impl Stack {
     /// With a MergeTree of these columns, and a plain subscription.
     pub async fn new(columns: &str) -> Result<Self> {
-        let stack = Self::on(Database::create().await?, SubscriptionOptions::default()).await?;
+        let stack = Self::empty().await?;
         stack
             .sql(&format!("CREATE TABLE events ({columns}) ENGINE = MergeTree ORDER BY tuple()"))
             .await?;
@@ -34,6 +35,16 @@ impl Stack {
     }
 
     /// Without a table.
+    pub async fn empty() -> Result<Self> {
+        Self::on(Database::create().await?, SubscriptionOptions::default()).await
+    }
+
+    /// Without a table, and with an exactly-once subscription.
+    pub async fn exactly_once() -> Result<Self> {
+        let options = SubscriptionOptions { exactly_once: true, ordered: false };
+        Self::on(Database::create().await?, options).await
+    }
+
     pub async fn on(database: Database, options: SubscriptionOptions) -> Result<Self> {
         let pubsub = Server::start().await?;
         let client = pubsub.client();
@@ -108,6 +119,13 @@ impl Stack {
 
     pub fn run(&self, overrides: &str) -> Result<Rowmill> {
         Rowmill::spawn(&mut self.command(&["run"], overrides)?)
+    }
+
+    pub async fn run_with_metrics(&self, overrides: &str) -> Result<(Rowmill, Receiver)> {
+        let metrics = Receiver::start().await?;
+        let mut command = self.command(&["run"], overrides)?;
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", metrics.endpoint());
+        Ok((Rowmill::spawn(command.env("OTEL_METRIC_EXPORT_INTERVAL", "100"))?, metrics))
     }
 
     /// Waits until every message that was published is acked.

@@ -3,8 +3,8 @@
 use apache_avro::types::Value as Avro;
 use rowmill_devstack::pubsub::Message;
 
-use super::{AvroTopic, IDENTITY, avro_decimal, create_table, run_with_metrics};
-use crate::support::{Result, Stack, attribute, transform};
+use super::{AvroTopic, avro_decimal, create_table};
+use crate::support::{IDENTITY, Result, Stack, attribute, transform};
 
 const SCHEMA: &str = r#"{"type": "record", "name": "Payment", "fields": [
     {"name": "id", "type": "long"},
@@ -70,7 +70,7 @@ async fn conform(module: &str, source_file: &str) -> Result<()> {
     let config = transform(module)
         + "params = { prefix = '>' }\n[clickhouse]\ntables = ['tags']\n"
         + &topic.config(&stack);
-    let (mut rowmill, metrics) = run_with_metrics(&stack, &config).await?;
+    let (mut rowmill, metrics) = stack.run_with_metrics(&config).await?;
     // On a busy machine, an unoptimised rowmill takes minutes to compile Go's runtime.
     for _ in 0..5 {
         if rowmill.until_logged("loaded the transform").await.is_ok() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{config_for, reasons, run_with_metrics};
+use super::{config_for, reasons};
 use crate::support::{Result, Stack, transform};
 
 fn assert_reasons(found: &BTreeMap<String, String>, expected: &[(&str, &str)]) {
@@ -70,7 +70,7 @@ async fn a_module_that_breaks_the_abi_costs_one_dead_letter_each_time() -> Resul
     let payloads = faults.iter().flat_map(|(payload, _)| [payload, "z"]);
     stack.publish(payloads.chain(["m"]).chain(["n"; 300]))?;
     let config = config_for(&module) + "timeout = '500ms'";
-    let (mut rowmill, metrics) = run_with_metrics(&stack, &config).await?;
+    let (mut rowmill, metrics) = stack.run_with_metrics(&config).await?;
     stack.settle(&mut rowmill).await?;
 
     assert_reasons(&reasons(&stack).await?, &faults);

@@ -11,35 +11,19 @@ mod types;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use rowmill_devstack::clickhouse::Database;
-use rowmill_devstack::otlp::Receiver;
-use rowmill_devstack::pubsub::{Encoding, Message, SubscriptionOptions};
+use rowmill_devstack::pubsub::{Encoding, Message};
 
 use crate::support::{Result, Rowmill, Stack, attribute};
 
 const EXACTLY_ONCE: &str = "delivery = \"exactly-once\"\n";
-const IDENTITY: &str = "_message_id String, _row_index UInt32, _publish_time DateTime64(3, 'UTC')";
 
 fn config_for(module: &Path) -> String {
     format!("[transform]\nmodule = {module:?}\n")
 }
 
-/// With an exactly-once subscription, and no table.
-async fn exactly_once_stack() -> Result<Stack> {
-    let options = SubscriptionOptions { exactly_once: true, ordered: false };
-    Stack::on(Database::create().await?, options).await
-}
-
 async fn create_table(stack: &Stack, name: &str, columns: &str) -> Result<()> {
     let create = format!("CREATE TABLE {name} ({columns}) ENGINE = MergeTree ORDER BY tuple()");
     stack.sql(&create).await.map(drop)
-}
-
-async fn run_with_metrics(stack: &Stack, config: &str) -> Result<(Rowmill, Receiver)> {
-    let metrics = Receiver::start().await?;
-    let mut command = stack.command(&["run"], config)?;
-    command.env("OTEL_EXPORTER_OTLP_ENDPOINT", metrics.endpoint());
-    Ok((Rowmill::spawn(command.env("OTEL_METRIC_EXPORT_INTERVAL", "100"))?, metrics))
 }
 
 /// Each dead letter's reason, by its payload.

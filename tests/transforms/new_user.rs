@@ -7,8 +7,7 @@ use anyhow::ensure;
 use rowmill_devstack::repository;
 use tokio::process::Command;
 
-use super::exactly_once_stack;
-use crate::support::{Result, Rowmill};
+use crate::support::{Result, Rowmill, Stack};
 
 async fn succeed(command: &mut Command, folder: &Path) -> Result<String> {
     let output = command.current_dir(folder).output().await?;
@@ -34,7 +33,7 @@ async fn type_in(line: &str, folder: &Path) -> Result<String> {
 
 #[tokio::test]
 async fn from_new_to_a_live_swap() -> Result<()> {
-    let stack = exactly_once_stack().await?;
+    let stack = Stack::exactly_once().await?;
     let workspace = stack.folder.path();
     fs::write(workspace.join("Cargo.toml"), "[workspace]\nmembers = []")?;
     let printed =

@@ -5,12 +5,9 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use super::{
-    EXACTLY_ONCE, IDENTITY, config_for, create_table, exactly_once_stack, run_with_metrics,
-};
-use crate::support::{Result, attribute, module};
+use super::{EXACTLY_ONCE, config_for, create_table};
+use crate::support::{IDENTITY, PATIENCE, Result, Stack, attribute, module};
 
-const PATIENCE: Duration = Duration::from_secs(120);
 const REFUSED: &str = "refused the new transform";
 
 fn hash(module: &[u8]) -> String {
@@ -19,14 +16,14 @@ fn hash(module: &[u8]) -> String {
 
 #[tokio::test]
 async fn a_good_module_is_swapped_in_and_a_bad_one_is_refused_once() -> Result<()> {
-    let stack = exactly_once_stack().await?;
+    let stack = Stack::exactly_once().await?;
     create_table(&stack, "events", &format!("id UInt64, n UInt8, {IDENTITY}")).await?;
     // The old module keeps a message's `n`, and the new one makes it 0.
     let (old, new) = (fs::read(module("passthrough"))?, fs::read(module("misbehave"))?);
     let file = stack.folder.path().join("live.wasm");
     fs::write(&file, &old)?;
     let config = format!("{EXACTLY_ONCE}{}", config_for(&file));
-    let (mut rowmill, metrics) = run_with_metrics(&stack, &config).await?;
+    let (mut rowmill, metrics) = stack.run_with_metrics(&config).await?;
     let mut published = 0;
 
     for (bytes, logged, in_use) in [

@@ -3,7 +3,7 @@
 use rowmill_devstack::repository;
 use serde_json::{Value, json};
 
-use super::{EXACTLY_ONCE, exactly_once_stack, reasons};
+use super::{EXACTLY_ONCE, reasons};
 use crate::support::{Result, Rowmill, Stack, transform, wait_until};
 
 const COUNTS: &str = "SELECT (SELECT (count(), uniqExact(order_id)) FROM orders), \
@@ -17,7 +17,7 @@ fn order(id: usize, skus: &[&str]) -> String {
 }
 
 async fn shop() -> Result<Stack> {
-    let stack = exactly_once_stack().await?;
+    let stack = Stack::exactly_once().await?;
     for statement in include_str!("../../configs/orders.sql").trim().split_terminator(';') {
         stack.sql(statement).await?;
     }

@@ -79,7 +79,7 @@ async fn a_nested_takes_objects_arrays_or_dotted_keys() -> Result<()> {
 
 #[tokio::test]
 async fn a_nested_that_is_not_flattened_takes_objects() -> Result<()> {
-    let stack = Stack::on(Database::create().await?, Default::default()).await?;
+    let stack = Stack::empty().await?;
     stack
         .sql("CREATE TABLE events (n Nested(a UInt8, b String)) ENGINE = MergeTree ORDER BY () SETTINGS flatten_nested = 0")
         .await?;

@@ -1,15 +1,7 @@
 //! The shapes that a payload may have, and the limits on it.
 
-use std::io::Write;
-
 use super::assert_errors;
-use crate::support::{Result, Stack};
-
-fn gzip(plain: &[u8]) -> Result<Vec<u8>> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(plain)?;
-    Ok(encoder.finish()?)
-}
+use crate::support::{Result, Stack, gzip};
 
 #[tokio::test]
 async fn payloads_may_be_compressed_and_hold_many_rows() -> Result<()> {
@@ -19,7 +11,7 @@ async fn payloads_may_be_compressed_and_hold_many_rows() -> Result<()> {
         gzip("\u{feff}{\"id\":1}\r\n\r\n{\"id\":2}\r\n".as_bytes())?,
         zstd::encode_all(&br#"[{"id":3},{"id":4}]"#[..], 1)?,
         cut[..cut.len() - 4].into(),
-        gzip(&[b' '; 1 << 20])?.repeat(65),
+        gzip(vec![b' '; 1 << 20])?.repeat(65),
         zstd::encode_all(&[b' '; 1 << 20][..], 1)?.repeat(10_000),
         b"{\"id\":9}\n{\"id\":256}".into(),
         br#"[{"id":9},9]"#.into(),
