@@ -15,6 +15,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use secrecy::SecretString;
 use serde::Deserialize;
+use smart_default::SmartDefault;
 
 const PREFIX: &str = "ROWMILL_";
 
@@ -46,7 +47,7 @@ pub enum Delivery {
     AtLeastOnce,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SourceConfig {
     pub subscription: List,
@@ -55,23 +56,11 @@ pub struct SourceConfig {
     /// Pub/Sub schemas to trust besides the topic's own.
     pub schemas: List,
     /// Pub/Sub's address, for a regional or private endpoint.
+    #[default = "https://pubsub.googleapis.com"]
     pub endpoint: String,
+    #[default(NonZeroUsize::new(8).unwrap())]
     pub streams: NonZeroUsize,
     pub max_messages_per_second: Option<NonZeroU32>,
-}
-
-impl Default for SourceConfig {
-    fn default() -> Self {
-        Self {
-            subscription: List::default(),
-            format: None,
-            avro_schema: None,
-            schemas: List::default(),
-            endpoint: "https://pubsub.googleapis.com".into(),
-            streams: const { NonZeroUsize::new(8).unwrap() },
-            max_messages_per_second: None,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -81,21 +70,15 @@ pub enum Format {
     Avro,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PushConfig {
     pub audience: Option<String>,
     pub service_account: Option<String>,
     pub allow_unauthenticated: bool,
     /// Where the keys that sign tokens are published.
+    #[default = "https://www.googleapis.com/oauth2/v3/certs"]
     pub keys_url: String,
-}
-
-impl Default for PushConfig {
-    fn default() -> Self {
-        let keys_url = "https://www.googleapis.com/oauth2/v3/certs".into();
-        Self { audience: None, service_account: None, allow_unauthenticated: false, keys_url }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -114,32 +97,24 @@ pub enum LogFormat {
     Text,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TransformConfig {
     pub module: PathBuf,
     pub params: serde_json::Map<String, serde_json::Value>,
+    #[default(ByteSize::mib(256))]
     pub max_memory: ByteSize,
     /// CPU time for one message.
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(2))]
     pub timeout: Duration,
 }
 
-impl Default for TransformConfig {
-    fn default() -> Self {
-        Self {
-            module: PathBuf::new(),
-            params: serde_json::Map::new(),
-            max_memory: ByteSize::mib(256),
-            timeout: Duration::from_secs(2),
-        }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClickHouseConfig {
     pub url: List<SecretString>,
+    #[default = "default"]
     pub database: String,
     pub table: String,
     /// Other tables that a transform may name. `*` stands for any characters.
@@ -151,6 +126,7 @@ pub struct ClickHouseConfig {
     pub certificate_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(30))]
     pub insert_timeout: Duration,
     pub settings: BTreeMap<String, String>,
 }
@@ -166,53 +142,21 @@ impl ClickHouseConfig {
     }
 }
 
-impl Default for ClickHouseConfig {
-    fn default() -> Self {
-        Self {
-            url: List::default(),
-            database: "default".into(),
-            table: String::new(),
-            tables: List::default(),
-            user: None,
-            password: None,
-            password_file: None,
-            ca_file: None,
-            certificate_file: None,
-            key_file: None,
-            insert_timeout: Duration::from_secs(30),
-            settings: BTreeMap::new(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TablesConfig {
     pub create: bool,
     pub prefix: String,
+    #[default(SchemaChange::Evolve)]
     pub on_schema_change: SchemaChange,
     pub cluster: Option<String>,
     /// For append tables, as is `ttl`.
     pub partition_by: Option<String>,
     pub ttl: Option<String>,
+    #[default(500)]
     pub max: usize,
     /// By a table's declared source or name.
     pub overrides: BTreeMap<String, TableOverrides>,
-}
-
-impl Default for TablesConfig {
-    fn default() -> Self {
-        Self {
-            create: false,
-            prefix: String::new(),
-            on_schema_change: SchemaChange::Evolve,
-            cluster: None,
-            partition_by: None,
-            ttl: None,
-            max: 500,
-            overrides: BTreeMap::new(),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -231,19 +175,16 @@ pub struct TableOverrides {
     pub ttl: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FlushConfig {
+    #[default(100_000)]
     pub max_rows: usize,
+    #[default(ByteSize::mib(32))]
     pub max_bytes: ByteSize,
     #[serde(with = "humantime_serde")]
+    #[default(Duration::from_secs(1))]
     pub max_delay: Duration,
-}
-
-impl Default for FlushConfig {
-    fn default() -> Self {
-        Self { max_rows: 100_000, max_bytes: ByteSize::mib(32), max_delay: Duration::from_secs(1) }
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
