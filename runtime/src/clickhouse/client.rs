@@ -34,17 +34,15 @@ pub struct Server<'a> {
 }
 
 /// Why a request got no good answer.
-pub(super) enum Miss {
-    NotSent(Failure),
-    Refused(Failure),
-    Unanswered(Failure),
+pub(super) struct Miss {
+    pub failure: Failure,
+    /// Unless it was never sent, or the server itself refused it.
+    pub may_be_running: bool,
 }
 
 impl From<Miss> for Failure {
-    fn from(
-        (Miss::NotSent(failure) | Miss::Refused(failure) | Miss::Unanswered(failure)): Miss,
-    ) -> Self {
-        failure
+    fn from(miss: Miss) -> Self {
+        miss.failure
     }
 }
 
@@ -64,13 +62,10 @@ impl Client {
             // Shorter than the server's own, or we could send into a connection that it is closing.
             .pool_idle_timeout(Duration::from_secs(2))
             .redirect(reqwest::redirect::Policy::none());
+        let addresses = config.url.iter().map(|url| Address::new(url, config));
         Ok(Self {
             http: tls::configure(http, config)?.build()?,
-            addresses: config
-                .url
-                .iter()
-                .map(|url| Address::new(url, config))
-                .collect::<Result<_>>()?,
+            addresses: addresses.collect::<Result<_>>()?,
             current: AtomicUsize::new(0),
             database: config.database.clone(),
             insert_timeout: config.insert_timeout,
@@ -146,10 +141,7 @@ impl Server<'_> {
 
     pub(super) async fn send(&self, request: RequestBuilder) -> Result<Bytes, Miss> {
         let answer = self.exchange(request).await;
-        if let Err(Miss::NotSent(failure) | Miss::Unanswered(failure) | Miss::Refused(failure)) =
-            &answer
-            && failure.cause == Cause::Passing
-        {
+        if answer.as_ref().is_err_and(|miss| miss.failure.cause == Cause::Passing) {
             let next = (self.index + 1) % self.client.addresses.len();
             _ = self.client.current.compare_exchange(self.index, next, Relaxed, Relaxed);
         }
@@ -158,12 +150,13 @@ impl Server<'_> {
 
     async fn exchange(&self, request: RequestBuilder) -> Result<Bytes, Miss> {
         let unreachable = |error: reqwest::Error| {
-            let was_sent = !error.is_connect();
+            let may_be_running = !error.is_connect();
             let (url, error) = (&self.address().url, anyhow::Error::from(error.without_url()));
             let failure = Failure::new(tls::cause_of(&error), format!("{url}: {error:#}"));
-            if was_sent { Miss::Unanswered(failure) } else { Miss::NotSent(failure) }
+            Miss { failure, may_be_running }
         };
-        let request = self.address().authorize(request).map_err(Miss::NotSent)?;
+        let unsent = |failure| Miss { failure, may_be_running: false };
+        let request = self.address().authorize(request).map_err(unsent)?;
         let response = request.send().await.map_err(unreachable)?;
         let status = response.status();
         let code = response
@@ -178,6 +171,6 @@ impl Server<'_> {
         let code = code.or_else(|| errors::code_in(&text));
         let failure = errors::classify(status, code, &text);
         // A proxy's error says nothing of what the server behind it is doing.
-        Err(if code.is_some() { Miss::Refused(failure) } else { Miss::Unanswered(failure) })
+        Err(Miss { failure, may_be_running: code.is_none() })
     }
 }

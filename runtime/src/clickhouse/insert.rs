@@ -101,14 +101,13 @@ impl Server<'_> {
         // it might store the first blocks, and drop the retry for its token.
         let body = fence::body(frames.to_vec(), over_by, client.insert_timeout);
         let request = self.request(&parameters).query(settings).body(Body::wrap_stream(body));
-        let unsettled = Some(Unsettled { server: self.index, query_id: query_id.clone(), over_by });
-        let (failure, unsettled) = match self.send(request).await {
+        let (failure, may_be_running) = match self.send(request).await {
             Ok(body) if body.trim_ascii().is_empty() => return Ok(()),
-            Ok(body) => (errors::after_success(&body), unsettled),
-            Err(Miss::Unanswered(failure)) => (failure, unsettled),
-            Err(Miss::NotSent(failure) | Miss::Refused(failure)) => (failure, None),
+            Ok(body) => (errors::after_success(&body), true),
+            Err(Miss { failure, may_be_running }) => (failure, may_be_running),
         };
-        Err(InsertFailure { failure, unsettled })
+        let unsettled = Unsettled { server: self.index, query_id, over_by };
+        Err(InsertFailure { failure, unsettled: may_be_running.then_some(unsettled) })
     }
 
     /// Older servers lack some of our settings, and would refuse a request that names one.
