@@ -43,7 +43,7 @@ impl Pipeline {
         module: watch::Receiver<Option<Arc<Module>>>,
         budget: Budget,
     ) -> Result<(Self, mpsc::UnboundedReceiver<Rejected>)> {
-        patiently("reach ClickHouse", || catalog.manager.create_database(client.server())).await?;
+        patiently("reach ClickHouse", || catalog.create_database(client.server())).await?;
         patiently("reach ClickHouse", || catalog.refresh(client.server())).await?;
         catalog.check_configured_columns()?;
         let flush = FlushConfig {

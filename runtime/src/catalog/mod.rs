@@ -1,16 +1,16 @@
 //! The tables that a pipeline may write, read again before each batch.
 
 mod corrections;
-mod manager;
+mod declared;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use self::manager::Manager;
 use crate::clickhouse::{Definition, Server, Table, guarantee};
 use crate::columns::Mapping;
 use crate::config::{Config, Delivery};
 use crate::failure::Failure;
-use crate::managed::Rules;
+use crate::managed::{Refusal, Rules};
 use crate::mill::{Destination, Destinations};
 use crate::sql;
 
@@ -35,12 +35,14 @@ impl Tables {
 pub struct Catalog {
     default: Option<String>,
     patterns: Vec<String>,
-    dead_letter_table: Option<String>,
     mapping: Mapping,
     delivery: Delivery,
     /// What stops the source from keeping its half of exactly-once, if anything does.
     source_obstacle: Option<String>,
-    pub manager: Manager,
+    rules: Arc<Rules>,
+    /// The base names of the tables that were declared so far.
+    watched: Mutex<BTreeSet<String>>,
+    refusals: Mutex<Vec<Refusal>>,
     current: Mutex<Arc<Tables>>,
 }
 
@@ -49,10 +51,11 @@ impl Catalog {
         let appends_collapse =
             config.delivery == Delivery::ExactlyOnce && source_obstacle.is_some();
         Self {
-            manager: Manager::new(Rules { appends_collapse, ..Rules::new(config) }),
+            rules: Arc::new(Rules { appends_collapse, ..Rules::new(config) }),
+            watched: Mutex::default(),
+            refusals: Mutex::default(),
             patterns: config.clickhouse.table_patterns(),
             default: config.clickhouse.default_table(),
-            dead_letter_table: config.dead_letter.table.clone(),
             mapping: Mapping::from(config),
             delivery: config.delivery,
             source_obstacle,
@@ -70,10 +73,10 @@ impl Catalog {
         definitions.retain(|table| {
             let is_incidental = table.engine.ends_with("View")
                 || table.name.starts_with(".inner")
-                || Some(&table.name) == self.dead_letter_table.as_ref();
+                || Some(&table.name) == self.rules.dead_letter_table.as_ref();
             self.patterns.contains(&table.name) || !is_incidental
         });
-        let resolver = self.manager.look_up(server, &mut definitions).await?;
+        let resolver = self.look_up(server, &mut definitions).await?;
         let is_absent = |name: &&String| {
             !resolver.rules.tables.create
                 && !name.contains('*')
@@ -116,20 +119,14 @@ impl Catalog {
         let table = Table::new(definition, &server.client.database, &self.mapping)
             .map_err(Failure::operator)?;
         let mut assessment = guarantee::assess(server, &table).await?;
-        let statements = assessment
-            .statements
-            .iter()
-            .map(|statement| format!("\n    {statement};"))
-            .collect::<String>();
+        let statements: String =
+            assessment.statements.iter().map(|each| format!("\n    {each};")).collect();
         if self.delivery == Delivery::ExactlyOnce {
             let of_source = self.source_obstacle.clone().filter(|_| !assessment.collapses);
             assessment.obstacles.extend(of_source);
             if !assessment.obstacles.is_empty() {
-                let obstacles = assessment
-                    .obstacles
-                    .iter()
-                    .map(|obstacle| format!("\n  - {obstacle}"))
-                    .collect::<String>();
+                let obstacles: String =
+                    assessment.obstacles.iter().map(|each| format!("\n  - {each}")).collect();
                 let run = if statements.is_empty() { "" } else { "\nIn ClickHouse, run:" };
                 return Err(Failure::operator(format!(
                     "exactly-once delivery cannot hold:{obstacles}{run}{statements}\n\
@@ -167,7 +164,7 @@ impl Catalog {
             tables.iter().any(|table| table.plan.column_names().any(|column| column == name))
         };
         match self.mapping.columns.keys().find(|name| !exists(name)) {
-            Some(name) if !tables.all.is_empty() && !self.manager.rules.tables.create => {
+            Some(name) if !tables.all.is_empty() && !self.rules.tables.create => {
                 anyhow::bail!(
                     "columns.{name} is configured, but no table has such a column to write"
                 )

@@ -187,7 +187,7 @@ async fn rehearse(
     while let Some(page) = reading.next().await? {
         for message in page.into_values().flatten() {
             let mut milled = mill.run_one(&message, &recipe);
-            while milled.notes.wanted.iter().any(|declared| catalog.manager.watch(declared)) {
+            while milled.notes.wanted.iter().any(|declared| catalog.watch(declared)) {
                 recipe.destinations = catalog.refresh(client.server()).await?.destinations.clone();
                 milled = mill.run_one(&message, &recipe);
             }

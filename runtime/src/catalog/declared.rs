@@ -1,7 +1,6 @@
 //! Brings the server's tables into line with declarations.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
 
 use rowmill_sdk::declare::{Declaration, IS_DELETED, Mode, VERSION};
 use serde::de::IgnoredAny;
@@ -17,17 +16,7 @@ use crate::sql;
 /// A lock that is older than this was left by a replica that died.
 const LOCK_SECONDS: u32 = 60;
 
-pub struct Manager {
-    pub rules: Arc<Rules>,
-    watched: Mutex<BTreeSet<String>>,
-    refusals: Mutex<Vec<Refusal>>,
-}
-
-impl Manager {
-    pub fn new(rules: Rules) -> Self {
-        Self { rules: Arc::new(rules), watched: Mutex::default(), refusals: Mutex::default() }
-    }
-
+impl Catalog {
     /// Has the declaration's tables read from now on. Returns whether they are new to us.
     pub fn watch(&self, declaration: &Declaration) -> bool {
         let mut watched = self.watched.lock().unwrap();
@@ -35,7 +24,7 @@ impl Manager {
     }
 
     /// Reads the tables that were declared so far, and adds to `listed` those that rows may go to.
-    pub async fn look_up(
+    pub(super) async fn look_up(
         &self,
         server: Server<'_>,
         listed: &mut Vec<Definition>,
@@ -66,32 +55,11 @@ impl Manager {
         }
         Ok(())
     }
-}
 
-/// The names of a table, its companions and its view.
-fn family(base: &str) -> [String; 4] {
-    let name = |mode| table_name(base, mode);
-    [name(Mode::Upsert), name(Mode::Journal), name(Mode::Truncations), history::name(base)]
-}
-
-/// A companion counts as an append table.
-fn layout_of(table: &Definition) -> Layout {
-    let (columns, key, comment) = (table.columns.clone(), table.key.clone(), table.comment.clone());
-    let mut layout = Layout { columns, key, comment, mode: Mode::Append };
-    if table.family() == "ReplacingMergeTree"
-        && [VERSION, IS_DELETED].iter().all(|name| layout.column(name).is_some())
-        && layout.column(PUBLISH_TIME).is_none_or(|_| !layout.is_managed())
-    {
-        layout.mode = Mode::Upsert;
-    }
-    layout
-}
-
-impl Catalog {
     /// Runs the DDL that the pieces wait for. Returns whether they waited for any.
     pub async fn reconcile(&self, server: Server<'_>, pieces: &[Piece]) -> Result<bool, Failure> {
         let wanted: Vec<_> = pieces.iter().flat_map(|piece| &piece.milled.notes.wanted).collect();
-        let Manager { rules, refusals, .. } = &self.manager;
+        let Self { rules, refusals, .. } = self;
         if wanted.is_empty() {
             if !rules.default.is_empty()
                 && pieces.iter().any(|piece| piece.milled.notes.lacks_default)
@@ -103,7 +71,7 @@ impl Catalog {
             }
             return Ok(false);
         }
-        wanted.iter().for_each(|declaration| _ = self.manager.watch(declaration));
+        wanted.iter().for_each(|declaration| _ = self.watch(declaration));
         // A round changes each table once, as the next change depends on what that left.
         let mut last_round = BTreeMap::new();
         loop {
@@ -125,7 +93,7 @@ impl Catalog {
                 let reason = format!("{name:?} is not yet as declared");
                 return Err(Failure::new(Cause::TableChanged, reason));
             }
-            self.manager.create_database(server).await?;
+            self.create_database(server).await?;
             for (need, declaration) in round.values() {
                 if let Err(failure) = meet(server, tables, declaration, need).await {
                     let refusal = Refusal::new(declaration, failure)?;
@@ -160,6 +128,25 @@ impl Catalog {
         }
         Ok(())
     }
+}
+
+/// The names of a table, its companions and its view.
+fn family(base: &str) -> [String; 4] {
+    let name = |mode| table_name(base, mode);
+    [name(Mode::Upsert), name(Mode::Journal), name(Mode::Truncations), history::name(base)]
+}
+
+/// A companion counts as an append table.
+fn layout_of(table: &Definition) -> Layout {
+    let (columns, key, comment) = (table.columns.clone(), table.key.clone(), table.comment.clone());
+    let mut layout = Layout { columns, key, comment, mode: Mode::Append };
+    if table.family() == "ReplacingMergeTree"
+        && [VERSION, IS_DELETED].iter().all(|name| layout.column(name).is_some())
+        && layout.column(PUBLISH_TIME).is_none_or(|_| !layout.is_managed())
+    {
+        layout.mode = Mode::Upsert;
+    }
+    layout
 }
 
 async fn meet(
