@@ -117,15 +117,9 @@ fn execute(command: Command) -> Result<ExitCode> {
             }
             Command::Load(load) => load::load(load.command, load.file.load()?).await,
             Command::Dlq(command) => command.execute().await,
-            Command::Status(WithConfig { file, command }) => {
-                command.execute(&file.load()?, "status").await
-            }
-            Command::Pause(WithConfig { file, command }) => {
-                command.execute(&file.load()?, "pause").await
-            }
-            Command::Resume(WithConfig { file, command }) => {
-                command.execute(&file.load()?, "resume").await
-            }
+            Command::Status(ask) => ask.command.execute(&ask.file.load()?, "status").await,
+            Command::Pause(ask) => ask.command.execute(&ask.file.load()?, "pause").await,
+            Command::Resume(ask) => ask.command.execute(&ask.file.load()?, "resume").await,
             Command::New(command) => command.execute().map(|()| ExitCode::SUCCESS),
             Command::Try(WithConfig { file, command }) => command.execute(&file.load()?).await,
             Command::Schema(WithConfig { file, command }) => {

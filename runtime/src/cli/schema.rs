@@ -77,33 +77,21 @@ fn from_samples(
     let statements = |tables: &BTreeMap<String, Vec<Column>>| {
         tables.iter().map(|(name, columns)| create_table(name, columns)).collect::<Vec<_>>()
     };
+    let recipe_with =
+        |sql: Vec<String>| recipe_for(&sql.concat(), default, &module, &Mapping::default());
 
     // A column that cannot hold one of the samples becomes a String, which holds anything.
-    let mut mill = Mill::showing();
-    let mut recipe = None;
+    let (mut mill, mut recipe) = (Mill::showing(), recipe_with(statements(&tables))?);
     for Sample { message, .. } in samples {
-        loop {
-            let current = match &recipe {
-                Some(recipe) => recipe,
-                None => recipe.insert(recipe_for(
-                    &statements(&tables).concat(),
-                    default,
-                    &module,
-                    &Mapping::default(),
-                )?),
-            };
-            let Some((_, rejection)) = mill.run_one(message, current).rejected.pop() else { break };
-            let mut columns = tables.values_mut().flatten();
-            let Some((_, kind)) = columns.find(|(name, kind)| {
-                lies_in_column(&rejection.column, name)
-                    && !kind.ends_with("Nullable(String)")
-                    && kind != "String"
-            }) else {
-                break;
-            };
+        while let Some((_, rejection)) = mill.run_one(message, &recipe).rejected.pop()
+            && let Some((_, kind)) = tables.values_mut().flatten().find(|(name, kind)| {
+                let is_text = kind.ends_with("Nullable(String)") || kind == "String";
+                lies_in_column(&rejection.column, name) && !is_text
+            })
+        {
             *kind =
                 if kind.starts_with("Nullable(") { "Nullable(String)" } else { "String" }.into();
-            recipe = None;
+            recipe = recipe_with(statements(&tables))?;
         }
     }
     Ok(statements(&tables))
@@ -159,10 +147,8 @@ fn observe(
         }
         for block in milled.blocks {
             for (_, quoted) in block.shown.iter().flatten() {
-                let (row, shape) = (
-                    serde_json::from_str::<String>(quoted)?,
-                    shapes.entry(block.table.to_string()).or_default(),
-                );
+                let row: String = serde_json::from_str(quoted)?;
+                let shape = shapes.entry(block.table.to_string()).or_default();
                 JsonReader::new(row.as_bytes())
                     .and_then(|mut reader| shape.add(&mut reader, 0))
                     .map_err(|error| anyhow!("{place}: {error}"))?;

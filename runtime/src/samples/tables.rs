@@ -74,12 +74,8 @@ impl Tables {
             client.database
         );
         let calendar = found.first().map_or_else(utc, |definition| definition.calendar.clone());
-        Ok(Self {
-            all: found.into_iter().map(|table| (table.name, table.columns)).collect(),
-            calendar,
-            default,
-            managed: Rehearsal::default(),
-        })
+        let all = found.into_iter().map(|table| (table.name, table.columns)).collect();
+        Ok(Self { all, calendar, default, managed: Rehearsal::default() })
     }
 
     pub fn from_file(file: &Path, config: &Config) -> Result<Self> {
@@ -108,16 +104,10 @@ impl Tables {
 
     /// The first table is the default.
     pub fn from_sql(sql: &str) -> Result<Self> {
-        let all: Vec<_> = create_table::parse(sql)?
-            .into_iter()
-            .map(|table| (table.name, table.columns))
-            .collect();
-        Ok(Self {
-            default: all.first().map(|(name, _)| name.clone()),
-            calendar: utc(),
-            all,
-            managed: Rehearsal::default(),
-        })
+        let tables = create_table::parse(sql)?;
+        let default = tables.first().map(|table| table.name.clone());
+        let all = tables.into_iter().map(|table| (table.name, table.columns)).collect();
+        Ok(Self { all, calendar: utc(), default, managed: Rehearsal::default() })
     }
 
     pub fn recipe(&self, mapping: &Mapping, module: Option<Arc<Module>>) -> Result<Recipe> {
