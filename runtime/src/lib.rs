@@ -24,6 +24,7 @@ mod message;
 mod mill;
 mod pipeline;
 mod proposal;
+mod protobuf;
 mod pubsub;
 mod push;
 mod rejection;

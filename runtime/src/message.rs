@@ -4,69 +4,88 @@ use bytes::Bytes;
 use rowmill_sdk::abi::msgpack::Item;
 
 use crate::decode::Encoding;
+use crate::protobuf::{read_field, write_field};
 
 /// Every field is a slice of the response that brought the message, so nothing is copied.
 #[derive(Clone, Debug, Default)]
 pub struct Message {
     pub data: Bytes,
-    pub attributes: Vec<Attribute>,
+    pub attributes: Attributes,
     pub id: Bytes,
     pub publish_time_nanos: i64,
     pub ordering_key: Bytes,
     pub encoding: Encoding,
 }
 
-/// On the wire, an entry of a Protobuf map.
-#[derive(Clone, PartialEq, prost::Message)]
-pub struct Attribute {
-    #[prost(bytes = "bytes", tag = "1")]
-    pub key: Bytes,
-    #[prost(bytes = "bytes", tag = "2")]
-    pub value: Bytes,
-}
-
-impl From<(String, String)> for Attribute {
-    fn from((key, value): (String, String)) -> Self {
-        Self { key: key.into(), value: value.into() }
-    }
-}
-
 impl Message {
-    pub fn attribute(&self, key: &str) -> Option<&[u8]> {
-        let found = self.attributes.iter().find(|attribute| attribute.key == key.as_bytes());
-        found.map(|attribute| &*attribute.value)
-    }
-
-    /// Appends them as a MessagePack map. Sorted, because Pub/Sub gives them in any order.
-    pub fn write_attributes(&self, out: &mut Vec<u8>) {
-        let mut sorted: Vec<_> = self.attributes.iter().collect();
-        sorted.sort_by_key(|attribute| &attribute.key);
-        Item::Map(sorted.len() as u32).write(out);
-        for attribute in sorted {
-            Item::Text(&attribute.key).write(out);
-            Item::Text(&attribute.value).write(out);
-        }
-    }
-
-    /// The bytes that the publisher sent.
+    /// About the bytes that the publisher sent.
     pub fn size(&self) -> usize {
-        let attributes = self.attributes.iter().map(|entry| entry.key.len() + entry.value.len());
-        self.data.len() + self.ordering_key.len() + attributes.sum::<usize>()
+        self.data.len() + self.ordering_key.len() + self.attributes.0.len()
     }
 
     /// A copy that does not keep the whole response in memory.
     pub fn detached(&self) -> Self {
-        let copy = |bytes: &Bytes| Bytes::copy_from_slice(bytes);
-        let attributes = self.attributes.iter();
         Self {
-            data: copy(&self.data),
-            attributes: attributes
-                .map(|entry| Attribute { key: copy(&entry.key), value: copy(&entry.value) })
-                .collect(),
-            id: copy(&self.id),
-            ordering_key: copy(&self.ordering_key),
+            data: Bytes::copy_from_slice(&self.data),
+            attributes: Attributes(Bytes::copy_from_slice(&self.attributes.0)),
+            id: Bytes::copy_from_slice(&self.id),
+            ordering_key: Bytes::copy_from_slice(&self.ordering_key),
             publish_time_nanos: self.publish_time_nanos,
             encoding: self.encoding.clone(),
         }
+    }
+}
+
+/// The part of a `PubsubMessage` that holds its attributes, left encoded as most are never read.
+#[derive(Clone, Debug, Default)]
+pub struct Attributes(pub Bytes);
+
+impl Attributes {
+    pub const TAG: u64 = 2;
+
+    /// Each key and its value.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let mut rest = &*self.0;
+        let fields = std::iter::from_fn(move || read_field(&mut rest));
+        fields.filter(|field| field.tag == Self::TAG).map(|mut entry| {
+            let (mut key, mut value) = (&[][..], &[][..]);
+            while let Some(part) = read_field(&mut entry.bytes) {
+                match part.tag {
+                    1 => key = part.bytes,
+                    2 => value = part.bytes,
+                    _ => {}
+                }
+            }
+            (key, value)
+        })
+    }
+
+    pub fn get(&self, wanted: &str) -> Option<&[u8]> {
+        self.iter().find(|(key, _)| *key == wanted.as_bytes()).map(|(_, value)| value)
+    }
+
+    /// Appends them as a MessagePack map. Sorted, because Pub/Sub gives them in any order.
+    pub fn write_msgpack(&self, out: &mut Vec<u8>) {
+        let mut sorted: Vec<_> = self.iter().collect();
+        sorted.sort_by_key(|(key, _)| *key);
+        Item::Map(sorted.len() as u32).write(out);
+        for (key, value) in sorted {
+            Item::Text(key).write(out);
+            Item::Text(value).write(out);
+        }
+    }
+}
+
+impl<K: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(K, V)> for Attributes {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let (mut all, mut entry) = (Vec::new(), Vec::new());
+        for (key, value) in pairs {
+            entry.clear();
+            write_field(1, key.as_ref(), &mut entry);
+            write_field(2, value.as_ref(), &mut entry);
+            write_field(Self::TAG as u32, &entry, &mut all);
+        }
+        Self(all.into())
     }
 }

@@ -19,7 +19,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::decode::Encoding;
-use crate::message::Attribute;
 use crate::samples::Samples;
 use crate::telemetry;
 
@@ -81,7 +80,7 @@ struct SampleFiles {
     files: Vec<PathBuf>,
     /// An attribute for every sample; may be repeated
     #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = attribute)]
-    attributes: Vec<Attribute>,
+    attributes: Vec<(String, String)>,
 }
 
 impl SampleFiles {
@@ -90,9 +89,9 @@ impl SampleFiles {
     }
 }
 
-fn attribute(text: &str) -> Result<Attribute, &'static str> {
+fn attribute(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("it must be KEY=VALUE")?;
-    Ok(Attribute { key: key.to_owned().into(), value: value.to_owned().into() })
+    Ok((key.into(), value.into()))
 }
 
 pub fn main() -> ExitCode {

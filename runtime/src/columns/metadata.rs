@@ -41,7 +41,7 @@ impl Metadata {
             Self::RawMessage => &*message.data,
             Self::OrderingKey if message.ordering_key.is_empty() => return Ok(false),
             Self::OrderingKey => &*message.ordering_key,
-            Self::Attribute(key) => match message.attribute(key) {
+            Self::Attribute(key) => match message.attributes.get(key) {
                 Some(value) => value,
                 None => return Ok(false),
             },
@@ -53,7 +53,7 @@ impl Metadata {
             }
             Self::Attributes => {
                 let mut map = Vec::new();
-                message.write_attributes(&mut map);
+                message.attributes.write_msgpack(&mut map);
                 return column.read(&mut MsgpackReader::new(&map)).map(|()| true);
             }
         };

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::topic::{ATTRIBUTES_PART, OURS, PACKED, PART, RENAMED};
-use crate::message::{Attribute, Message};
+use super::topic::{ATTRIBUTES_PART, PACKED, PART, RENAMED, is_ours};
+use crate::message::{Attributes, Message};
 
 /// What one message holds of a dead letter that needed several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub enum Part {
 
 /// Where the letter came in parts, the message's data is that part's.
 pub fn restore(letter: &Message) -> (Message, Option<Part>) {
-    let text = |key| letter.attribute(key).and_then(|value| str::from_utf8(value).ok());
+    let text = |key| letter.attributes.get(key).and_then(|value| str::from_utf8(value).ok());
     let published = text("rowmill_publish_time").and_then(|time| time.parse::<Timestamp>().ok());
     let (Some(id), Some(published)) = (text("rowmill_message_id"), published) else {
         return (letter.clone(), None);
@@ -24,16 +24,16 @@ pub fn restore(letter: &Message) -> (Message, Option<Part>) {
 
     let mut attributes = Vec::new();
     let mut packed = BTreeMap::new();
-    for Attribute { key, value } in &letter.attributes {
-        if key.starts_with(RENAMED.as_bytes()) {
-            attributes.push(Attribute { key: key.slice(RENAMED.len()..), value: value.clone() });
+    for (key, value) in letter.attributes.iter() {
+        if let Some(original) = key.strip_prefix(RENAMED.as_bytes()) {
+            attributes.push((original, value));
         } else if key.starts_with(PACKED.as_bytes()) {
-            packed.insert(key, &**value);
-        } else if !key.starts_with(OURS.as_bytes()) && key != "errorMessage" && key != "failedAt" {
-            attributes.push(Attribute { key: key.clone(), value: value.clone() });
+            packed.insert(key, value);
+        } else if !is_ours(key) {
+            attributes.push((key, value));
         }
     }
-    attributes.extend(unpack(&packed.into_values().collect::<Vec<_>>().concat()));
+    let unpacked = unpack(&packed.into_values().collect::<Vec<_>>().concat());
     let part = text(PART).and_then(|part| match part.split_once('/') {
         Some((number, of)) => {
             Some(Part::Data { number: number.parse().ok()?, of: of.parse().ok()? })
@@ -42,7 +42,7 @@ pub fn restore(letter: &Message) -> (Message, Option<Part>) {
     });
     let original = Message {
         data: letter.data.clone(),
-        attributes,
+        attributes: attributes.into_iter().chain(unpacked.iter()).collect(),
         id: id.to_owned().into(),
         publish_time_nanos: published.as_nanosecond() as i64,
         ordering_key: text("rowmill_ordering_key").unwrap_or_default().to_owned().into(),
@@ -66,7 +66,7 @@ impl Part {
     }
 }
 
-fn unpack(json: &[u8]) -> Vec<Attribute> {
+fn unpack(json: &[u8]) -> Attributes {
     let map: BTreeMap<String, String> = serde_json::from_slice(json).unwrap_or_default();
-    map.into_iter().map(Attribute::from).collect()
+    map.into_iter().collect()
 }

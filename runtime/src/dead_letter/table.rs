@@ -142,6 +142,6 @@ fn fields(letter: &DeadLetter) -> Vec<u8> {
         write_token(value, &mut out);
     }
     Item::Text(b"attributes").write(&mut out);
-    message.write_attributes(&mut out);
+    message.attributes.write_msgpack(&mut out);
     out
 }

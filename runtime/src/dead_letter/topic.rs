@@ -10,9 +10,8 @@ use prost::Message as _;
 
 use super::DeadLetter;
 use crate::failure::{patiently, persist};
-use crate::message::Attribute;
 use crate::pubsub::Client;
-use crate::pubsub::proto::{MAX_REQUEST_BYTES, MAX_REQUEST_MESSAGES, PubsubMessage};
+use crate::pubsub::proto::{Attribute, MAX_REQUEST_BYTES, MAX_REQUEST_MESSAGES, PubsubMessage};
 use crate::rejection::shorten;
 
 const MAX_ATTRIBUTES: usize = 100;
@@ -22,7 +21,6 @@ const MAX_VALUE_BYTES: usize = 1024;
 const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES - 400;
 const PART_BYTES: usize = 8 << 20;
 
-pub(super) const OURS: &str = "rowmill_";
 /// Goes before an original key that Pub/Sub reserves, or that we use.
 pub(super) const RENAMED: &str = "rowmill_original_";
 pub(super) const PACKED: &str = "rowmill_attributes_";
@@ -78,20 +76,16 @@ fn encode(letter: &DeadLetter) -> Vec<PubsubMessage> {
     let message = |data: Bytes, more: Vec<Attribute>| PubsubMessage {
         data,
         attributes: [ours.clone(), more].concat(),
-        ..Default::default()
     };
     let original = &letter.message;
     let renamed = original
         .attributes
         .iter()
-        .map(|Attribute { key, value }| Attribute { key: rename(key), value: value.clone() });
-    let text = |bytes: &Bytes| String::from_utf8_lossy(bytes).into_owned();
+        .map(|(key, value)| Attribute { key: rename(key), value: value.into() });
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     let json = || {
-        let map: BTreeMap<_, _> = original
-            .attributes
-            .iter()
-            .map(|entry| (text(&entry.key), text(&entry.value)))
-            .collect();
+        let map: BTreeMap<_, _> =
+            original.attributes.iter().map(|(key, value)| (text(key), text(value))).collect();
         serde_json::to_string(&map).unwrap_or_default()
     };
     let plain = message(original.data.clone(), renamed.collect());
@@ -131,10 +125,13 @@ fn our_attributes(letter: &DeadLetter) -> Vec<Attribute> {
     given.map(|(key, value)| attribute(key, shorten(&value, MAX_VALUE_BYTES))).collect()
 }
 
-fn rename(key: &Bytes) -> Bytes {
+pub(super) fn is_ours(key: &[u8]) -> bool {
+    key.starts_with(b"rowmill_") || key == b"errorMessage" || key == b"failedAt"
+}
+
+fn rename(key: &[u8]) -> Vec<u8> {
     let is_reserved = key.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b"goog"));
-    let is_ours = key.starts_with(OURS.as_bytes()) || key == "errorMessage" || key == "failedAt";
-    if is_reserved || is_ours { [RENAMED.as_bytes(), key].concat().into() } else { key.clone() }
+    if is_reserved || is_ours(key) { [RENAMED.as_bytes(), key].concat() } else { key.into() }
 }
 
 /// Spreads JSON over as many attributes as it needs.
@@ -158,5 +155,5 @@ fn fits(message: &PubsubMessage) -> bool {
 }
 
 fn attribute(key: &str, value: String) -> Attribute {
-    Attribute { key: key.to_owned().into(), value: value.into() }
+    Attribute { key: key.into(), value: value.into() }
 }

@@ -47,19 +47,18 @@ impl FromSubscription {
         let mut idle = 0;
         while idle < IDLE_PULLS {
             let pulled = tokio::time::timeout(PULL_PATIENCE, self.client.pull(&self.name)).await;
-            let deliveries = pulled.unwrap_or(Ok(Vec::new())).map_err(Failure::from)?;
-            let (mut ack_ids, mut keys, mut letters, mut has_old) =
-                (Vec::new(), Vec::new(), Vec::new(), false);
-            for delivery in deliveries {
-                let (letter, part) = read(delivery.message.unwrap_or_default().into());
-                ack_ids.push(Bytes::copy_from_slice(&delivery.ack_id));
+            let deliveries = pulled.unwrap_or(Ok(Default::default())).map_err(Failure::from)?;
+            let (mut keys, mut letters, mut has_old) = (Vec::new(), Vec::new(), false);
+            for carrier in deliveries.messages {
+                let (letter, part) = read(carrier);
                 keys.push(key(&letter.message, &letter.subscription));
                 if letter.failed_at <= self.started {
                     has_old = true;
                     letters.extend(self.complete(letter, part));
                 }
             }
-            self.held.push((keys, self.leases.hold(ack_ids)));
+            let ack_ids = deliveries.ack_ids.iter().map(|id| Bytes::copy_from_slice(id));
+            self.held.push((keys, self.leases.hold(ack_ids.collect())));
             if has_old {
                 return Ok(Some(letters));
             }
@@ -103,7 +102,7 @@ impl FromSubscription {
 /// A message that something else put on the topic stands for itself.
 fn read(carrier: Message) -> (Letter, Option<Part>) {
     let text =
-        |key| String::from_utf8_lossy(carrier.attribute(key).unwrap_or_default()).into_owned();
+        |key| String::from_utf8_lossy(carrier.attributes.get(key).unwrap_or_default()).into_owned();
     let (message, part) = restore(&carrier);
     let letter = Letter {
         message,

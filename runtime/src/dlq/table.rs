@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use super::{Key, Letter, Purpose};
 use crate::clickhouse::{Client, Definition};
 use crate::failure::persist;
-use crate::message::{Attribute, Message};
+use crate::message::Message;
 use crate::sql;
 
 const KEY: &str = "publish_time, message_id, subscription";
@@ -176,7 +176,7 @@ impl Row {
         Ok(Letter {
             message: Message {
                 data: BASE64_STANDARD.decode(self.data)?.into(),
-                attributes: self.attributes.into_iter().map(Attribute::from).collect(),
+                attributes: self.attributes.into_iter().collect(),
                 id: self.message_id.into(),
                 publish_time_nanos: self.published,
                 ordering_key: self.ordering_key.into(),

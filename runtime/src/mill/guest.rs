@@ -109,9 +109,9 @@ impl Guest {
             }
         };
         self.attributes.clear();
-        for attribute in &message.attributes {
-            write_field(&attribute.key, &mut self.attributes);
-            write_field(&attribute.value, &mut self.attributes);
+        for (key, value) in message.attributes.iter() {
+            write_field(key, &mut self.attributes);
+            write_field(value, &mut self.attributes);
         }
         let envelope = Envelope {
             format,

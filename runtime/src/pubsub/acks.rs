@@ -32,7 +32,7 @@ pub struct Acks {
 }
 
 struct Gathering {
-    ack_ids: Vec<Bytes>,
+    ack_ids: Vec<Arc<Vec<Bytes>>>,
     call: Call,
 }
 
@@ -42,14 +42,18 @@ impl Acks {
     }
 
     /// Acks, or with `seconds` sets the deadline. Returns the ids that Pub/Sub refuses for good.
-    pub async fn settle(self: &Arc<Self>, ack_ids: &[Bytes], seconds: Option<i32>) -> Vec<Bytes> {
+    pub async fn settle(
+        self: &Arc<Self>,
+        ack_ids: &Arc<Vec<Bytes>>,
+        seconds: Option<i32>,
+    ) -> Vec<Bytes> {
         let call = {
             let mut all = self.gathering.lock().unwrap();
             let gathering = all.entry(seconds).or_insert_with(|| Gathering {
                 ack_ids: Vec::new(),
                 call: self.clone().send_gathered(seconds).boxed().shared(),
             });
-            gathering.ack_ids.extend_from_slice(ack_ids);
+            gathering.ack_ids.push(ack_ids.clone());
             gathering.call.clone()
         };
         let refused = call.await;
@@ -59,12 +63,14 @@ impl Acks {
     async fn send_gathered(self: Arc<Self>, seconds: Option<i32>) -> Arc<HashSet<Bytes>> {
         tokio::time::sleep(GATHERING).await;
         let gathered = self.gathering.lock().unwrap().remove(&seconds);
-        let ack_ids = gathered.map(|gathered| gathered.ack_ids).unwrap_or_default();
+        let lists = gathered.map(|gathered| gathered.ack_ids).unwrap_or_default();
+        let ack_ids: Vec<_> = lists.iter().flat_map(|ids| ids.iter().map(|id| &**id)).collect();
         let requests = ack_ids.chunks(IDS_PER_REQUEST).map(|ids| self.send(ids, seconds));
-        Arc::new(join_all(requests).await.into_iter().flatten().collect())
+        let refused = join_all(requests).await.into_iter().flatten();
+        Arc::new(refused.map(Bytes::copy_from_slice).collect())
     }
 
-    async fn send(&self, ack_ids: &[Bytes], seconds: Option<i32>) -> Vec<Bytes> {
+    async fn send<'a>(&self, ack_ids: &[&'a [u8]], seconds: Option<i32>) -> Vec<&'a [u8]> {
         let mut retry = Retry::new(if seconds.is_some() { "change a lease" } else { "ack" });
         let (mut pending, mut refused) = (std::borrow::Cow::Borrowed(ack_ids), Vec::new());
         while !pending.is_empty()
@@ -75,7 +81,7 @@ impl Acks {
                 .get_details_error_info()
                 .map(|info| info.metadata)
                 .unwrap_or_default();
-            let verdict = |id: &Bytes, kind| {
+            let verdict = |id: &[u8], kind| {
                 str::from_utf8(id)
                     .ok()
                     .and_then(|id| verdicts.get(id))

@@ -4,16 +4,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures_util::Stream;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
 use google_cloud_auth::credentials::{Builder, CacheableResource, Credentials};
-use tonic::client::Grpc;
-use tonic::metadata::MetadataMap;
+use http::HeaderMap;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
-use tonic::{Code, Request, Status, Streaming};
-use tonic_prost::ProstCodec;
+use tonic::{Code, Status};
 
+use super::deliveries::Deliveries;
+use super::grpc::{self, Responses};
 use super::proto;
 use crate::failure::{Cause, Failure};
+use crate::protobuf::write_field;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -33,6 +35,12 @@ pub struct Refusal {
     pub resource: String,
     /// The IAM role that allows the call.
     pub role: &'static str,
+}
+
+impl Refusal {
+    fn of(resource: &str, role: &'static str) -> impl FnOnce(Status) -> Self {
+        move |status| Self { status, resource: resource.into(), role }
+    }
 }
 
 impl From<Refusal> for Failure {
@@ -126,38 +134,32 @@ impl Client {
     }
 
     /// Waits for at least one message.
-    pub async fn pull(&self, name: &str) -> Result<Vec<proto::ReceivedMessage>, Refusal> {
+    pub async fn pull(&self, name: &str) -> Result<Deliveries, Refusal> {
         let request = proto::PullRequest { subscription: name.into(), max_messages: 1000 };
-        let response = self.call("/google.pubsub.v1.Subscriber/Pull", name, SUBSCRIBER, request);
-        response.await.map(|proto::PullResponse { received_messages }| received_messages)
+        let mut deliveries = Deliveries::default();
+        let response = self.send("/google.pubsub.v1.Subscriber/Pull", name, grpc::encode(&request));
+        let read = response.await.and_then(|response| deliveries.add(&response));
+        read.map(|()| deliveries).map_err(Refusal::of(name, SUBSCRIBER))
     }
 
     /// Acks, or with `seconds` sets the ack deadline.
     pub async fn settle(
         &self,
         name: &str,
-        ack_ids: &[bytes::Bytes],
+        ack_ids: &[&[u8]],
         seconds: Option<i32>,
     ) -> Result<(), Refusal> {
-        let (subscription, ack_ids) = (name.to_owned(), ack_ids.to_vec());
-        match seconds {
-            None => {
-                let request = proto::AcknowledgeRequest { subscription, ack_ids };
-                self.call("/google.pubsub.v1.Subscriber/Acknowledge", name, SUBSCRIBER, request)
-                    .await
-            }
-            Some(ack_deadline_seconds) => {
-                let request =
-                    proto::ModifyAckDeadlineRequest { subscription, ack_deadline_seconds, ack_ids };
-                self.call(
-                    "/google.pubsub.v1.Subscriber/ModifyAckDeadline",
-                    name,
-                    SUBSCRIBER,
-                    request,
-                )
-                .await
-            }
-        }
+        let (method, ids_tag) = match seconds {
+            None => ("/google.pubsub.v1.Subscriber/Acknowledge", 2),
+            Some(_) => ("/google.pubsub.v1.Subscriber/ModifyAckDeadline", 4),
+        };
+        let size = name.len() + 16 + ack_ids.iter().map(|id| id.len() + 3).sum::<usize>();
+        let request = grpc::request(size, |out| {
+            write_field(1, name.as_bytes(), out);
+            seconds.inspect(|seconds| prost::encoding::int32::encode(3, seconds, out));
+            ack_ids.iter().for_each(|id| write_field(ids_tag, id, out));
+        });
+        self.send(method, name, request).await.map(drop).map_err(Refusal::of(name, SUBSCRIBER))
     }
 
     /// Each stream gets a new connection, so that reopening one also replaces a hung connection.
@@ -165,61 +167,49 @@ impl Client {
         &self,
         subscription: &str,
         requests: impl Stream<Item = proto::StreamingPullRequest> + Send + 'static,
-    ) -> Result<Streaming<proto::StreamingPullResponse>, Status> {
-        let path = "/google.pubsub.v1.Subscriber/StreamingPull".try_into().map_err(internal)?;
-        let request = self.request(path_parameter("Subscriber"), subscription, requests).await?;
-        let mut grpc = ready(self.endpoint.connect_lazy()).await?;
-        Ok(grpc.streaming(request, path, ProstCodec::default()).await?.into_inner())
+    ) -> Result<Responses, Status> {
+        const METHOD: &str = "/google.pubsub.v1.Subscriber/StreamingPull";
+        let headers = self.headers(METHOD, subscription).await?;
+        let requests = requests.map(|request| grpc::encode(&request));
+        grpc::call(self.endpoint.connect_lazy(), METHOD, headers, requests).await
     }
 
-    async fn view<Response>(&self, method: &'static str, name: &str) -> Result<Response, Refusal>
+    async fn view<Response>(&self, method: &str, name: &str) -> Result<Response, Refusal>
     where
-        Response: prost::Message + Default + 'static,
+        Response: prost::Message + Default,
     {
         self.call(method, name, VIEWER, proto::Named { name: name.into() }).await
     }
 
-    pub(super) async fn call<Body, Response>(
+    pub(super) async fn call<Response: prost::Message + Default>(
         &self,
-        method: &'static str,
+        method: &str,
         resource: &str,
         role: &'static str,
-        body: Body,
-    ) -> Result<Response, Refusal>
-    where
-        Body: prost::Message + 'static,
-        Response: prost::Message + Default + 'static,
-    {
+        request: impl prost::Message,
+    ) -> Result<Response, Refusal> {
+        let response = self.send(method, resource, grpc::encode(&request)).await;
+        let decoded = response.and_then(|bytes| Response::decode(bytes).map_err(internal));
+        decoded.map_err(Refusal::of(resource, role))
+    }
+
+    async fn send(&self, method: &str, resource: &str, request: Bytes) -> Result<Bytes, Status> {
         let call = async {
-            let request = self.request(path_parameter(method), resource, body).await?;
+            let headers = self.headers(method, resource).await?;
             let channel = self.channel.lock().unwrap().clone();
-            let mut grpc = ready(channel).await?;
-            grpc.unary(request, method.try_into().map_err(internal)?, ProstCodec::default()).await
+            grpc::call(channel, method, headers, stream::iter([request])).await?.only().await
         };
-        let response = tokio::time::timeout(CALL_TIMEOUT, call).await;
-        let response = response.unwrap_or_else(|_| {
+        tokio::time::timeout(CALL_TIMEOUT, call).await.unwrap_or_else(|_| {
             *self.channel.lock().unwrap() = self.endpoint.connect_lazy();
             Err(Status::deadline_exceeded("no answer"))
-        });
-        response.map(tonic::Response::into_inner).map_err(|status| Refusal {
-            status,
-            resource: resource.into(),
-            role,
         })
     }
 
-    async fn request<Body>(
-        &self,
-        parameter: &str,
-        resource: &str,
-        body: Body,
-    ) -> Result<Request<Body>, Status> {
-        let mut request = Request::new(body);
+    async fn headers(&self, method: &str, resource: &str) -> Result<HeaderMap, Status> {
+        let mut headers = HeaderMap::new();
         if let Some(credentials) = &self.credentials {
             match credentials.headers(Default::default()).await {
-                Ok(CacheableResource::New { data, .. }) => {
-                    *request.metadata_mut() = MetadataMap::from_headers(data)
-                }
+                Ok(CacheableResource::New { data, .. }) => headers = data,
                 Ok(CacheableResource::NotModified) => {}
                 Err(error) if error.is_transient() => {
                     return Err(Status::unavailable(format!("no credentials: {error}")));
@@ -229,10 +219,10 @@ impl Client {
         }
         // Google's front end routes a call by this header.
         let routing = url::form_urlencoded::Serializer::new(String::new())
-            .append_pair(parameter, resource)
+            .append_pair(path_parameter(method), resource)
             .finish();
-        request.metadata_mut().insert("x-goog-request-params", routing.parse().map_err(internal)?);
-        Ok(request)
+        headers.insert("x-goog-request-params", routing.parse().map_err(internal)?);
+        Ok(headers)
     }
 }
 
@@ -247,12 +237,6 @@ fn path_parameter(method: &str) -> &'static str {
         _ if method.contains("IAMPolicy") => "resource",
         _ => "name",
     }
-}
-
-async fn ready(channel: Channel) -> Result<Grpc<Channel>, Status> {
-    let mut grpc = Grpc::new(channel).max_decoding_message_size(64 << 20);
-    grpc.ready().await.map_err(|error| Status::unavailable(error.to_string()))?;
-    Ok(grpc)
 }
 
 fn internal(error: impl ToString) -> Status {

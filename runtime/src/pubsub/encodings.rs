@@ -16,9 +16,6 @@ use crate::decode::avro::Schema;
 use crate::failure::{Failure, patiently, persist};
 use crate::message::Message;
 
-const NAME: &str = "googclient_schemaname";
-const REVISION: &str = "googclient_schemarevisionid";
-const ENCODING: &str = "googclient_schemaencoding";
 const DELETED: &str = "_deleted-schema_";
 const DELETED_TOPIC: &str = "_deleted-topic_";
 
@@ -83,11 +80,19 @@ impl Encodings {
     pub async fn resolve(&mut self, messages: &mut [Message]) {
         let mut last: Option<(RevisionKey, Revision)> = None;
         for message in messages {
-            let Some(name) = message.attribute(NAME) else {
+            let (mut name, mut id, mut is_json) = (None, &[][..], false);
+            for (key, value) in message.attributes.iter() {
+                match key.strip_prefix(b"googclient_schema") {
+                    Some(key) if key == b"name" => name = Some(value),
+                    Some(key) if key == b"revisionid" => id = value,
+                    Some(key) if key == b"encoding" => is_json = value == b"JSON",
+                    _ => {}
+                }
+            }
+            let Some(name) = name else {
                 message.encoding = self.configured.clone();
                 continue;
             };
-            let id = message.attribute(REVISION).unwrap_or_default();
             let revision = match &last {
                 Some((key, revision)) if key.0 == name && key.1 == id => revision,
                 _ => {
@@ -96,10 +101,10 @@ impl Encodings {
                     &last.insert((key, revision)).1
                 }
             };
-            message.encoding = match (revision, message.attribute(ENCODING)) {
-                (Revision::Avro(schema), Some(b"JSON")) => Encoding::AvroJson(schema.clone()),
+            message.encoding = match (revision, is_json) {
+                (Revision::Avro(schema), true) => Encoding::AvroJson(schema.clone()),
                 (Revision::Avro(schema), _) => Encoding::AvroBinary(schema.clone()),
-                (Revision::NotAvro, Some(b"JSON"))
+                (Revision::NotAvro, true)
                     if let Encoding::AvroBinary(schema) = &self.configured =>
                 {
                     Encoding::AvroJson(schema.clone())

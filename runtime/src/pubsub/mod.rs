@@ -2,7 +2,9 @@
 
 mod acks;
 mod client;
+mod deliveries;
 mod encodings;
+mod grpc;
 mod lease;
 mod permissions;
 pub mod proto;

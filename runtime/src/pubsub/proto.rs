@@ -1,10 +1,7 @@
-//! The parts of `google.pubsub.v1` that rowmill uses. What comes with every message is `Bytes`,
-//! which shares the response's buffer.
+//! The parts of `google.pubsub.v1` that rowmill uses, except for deliveries and their acks.
 
 use bytes::Bytes;
 use prost::Message;
-
-use crate::message::Attribute;
 
 pub const MAX_REQUEST_BYTES: usize = 10_000_000;
 pub const MAX_REQUEST_MESSAGES: usize = 1000;
@@ -17,45 +14,15 @@ pub struct PubsubMessage {
     pub data: Bytes,
     #[prost(message, repeated, tag = "2")]
     pub attributes: Vec<Attribute>,
-    #[prost(bytes = "bytes", tag = "3")]
-    pub message_id: Bytes,
-    #[prost(message, optional, tag = "4")]
-    pub publish_time: Option<Timestamp>,
-    #[prost(bytes = "bytes", tag = "5")]
-    pub ordering_key: Bytes,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct Timestamp {
-    #[prost(int64, tag = "1")]
-    pub seconds: i64,
-    #[prost(int32, tag = "2")]
-    pub nanos: i32,
-}
-
-impl From<PubsubMessage> for crate::message::Message {
-    fn from(message: PubsubMessage) -> Self {
-        let PubsubMessage { data, attributes, message_id: id, publish_time, ordering_key } =
-            message;
-        let Timestamp { seconds, nanos } = publish_time.unwrap_or_default();
-        let publish_time_nanos = seconds.saturating_mul(1_000_000_000).saturating_add(nanos.into());
-        Self {
-            data,
-            attributes,
-            id,
-            publish_time_nanos,
-            ordering_key,
-            encoding: Default::default(),
-        }
-    }
-}
-
+/// On the wire, an entry of a Protobuf map.
 #[derive(Clone, PartialEq, Message)]
-pub struct ReceivedMessage {
-    #[prost(bytes = "bytes", tag = "1")]
-    pub ack_id: Bytes,
-    #[prost(message, optional, tag = "2")]
-    pub message: Option<PubsubMessage>,
+pub struct Attribute {
+    #[prost(bytes = "vec", tag = "1")]
+    pub key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub value: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -64,12 +31,6 @@ pub struct PullRequest {
     pub subscription: String,
     #[prost(int32, tag = "3")]
     pub max_messages: i32,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct PullResponse {
-    #[prost(message, repeated, tag = "1")]
-    pub received_messages: Vec<ReceivedMessage>,
 }
 
 /// An empty one is a ping.
@@ -87,38 +48,6 @@ pub struct StreamingPullRequest {
     pub max_outstanding_bytes: i64,
     #[prost(int64, tag = "10")]
     pub protocol_version: i64,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct StreamingPullResponse {
-    #[prost(message, repeated, tag = "1")]
-    pub received_messages: Vec<ReceivedMessage>,
-    #[prost(message, optional, tag = "4")]
-    pub subscription_properties: Option<SubscriptionProperties>,
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct SubscriptionProperties {
-    #[prost(bool, tag = "1")]
-    pub exactly_once_delivery_enabled: bool,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct AcknowledgeRequest {
-    #[prost(string, tag = "1")]
-    pub subscription: String,
-    #[prost(bytes = "bytes", repeated, tag = "2")]
-    pub ack_ids: Vec<Bytes>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub struct ModifyAckDeadlineRequest {
-    #[prost(string, tag = "1")]
-    pub subscription: String,
-    #[prost(int32, tag = "3")]
-    pub ack_deadline_seconds: i32,
-    #[prost(bytes = "bytes", repeated, tag = "4")]
-    pub ack_ids: Vec<Bytes>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -9,11 +9,13 @@ use opentelemetry::KeyValue;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tonic::{Status, Streaming};
+use tonic::Status;
 
 use super::client::{Client, Refusal, SUBSCRIBER};
+use super::deliveries::Deliveries;
+use super::grpc::Responses;
 use super::lease::Leases;
-use super::proto::{ReceivedMessage, StreamingPullRequest, StreamingPullResponse};
+use super::proto::StreamingPullRequest;
 use super::source::Intake;
 use crate::chunk::{Chunk, Origin};
 use crate::failure::{Cause, Failure, Retry};
@@ -100,7 +102,7 @@ impl PullStream {
             () = control.interrupted() => return Ok(()),
         };
 
-        let mut gathered = Vec::new();
+        let mut gathered = Deliveries::default();
         let result = tokio::select! {
             status = self.read(&mut responses, &mut gathered, retry) => Err(status),
             () = control.interrupted() => Ok(()),
@@ -116,8 +118,8 @@ impl PullStream {
 
     async fn read(
         &self,
-        responses: &mut Streaming<StreamingPullResponse>,
-        gathered: &mut Vec<ReceivedMessage>,
+        responses: &mut Responses,
+        gathered: &mut Deliveries,
         retry: &mut Option<Retry>,
     ) -> Status {
         loop {
@@ -132,7 +134,9 @@ impl PullStream {
             self.intake.control.mark_running();
             let received = Instant::now();
             let gather = async {
-                while (1..SMALL_RESPONSE).contains(&gathered.len()) && size(gathered) < 1 << 18 {
+                while (1..SMALL_RESPONSE).contains(&gathered.messages.len())
+                    && gathered.bytes < 1 << 18
+                {
                     self.receive(responses, gathered).await?;
                 }
                 Ok(())
@@ -146,39 +150,27 @@ impl PullStream {
 
     async fn receive(
         &self,
-        responses: &mut Streaming<StreamingPullResponse>,
-        gathered: &mut Vec<ReceivedMessage>,
+        responses: &mut Responses,
+        gathered: &mut Deliveries,
     ) -> Result<(), Status> {
-        let mut response =
-            responses.message().await?.ok_or_else(|| Status::unavailable("the stream ended"))?;
-        if let Some(properties) =
-            response.subscription_properties.filter(|_| !response.received_messages.is_empty())
-        {
-            self.leases
-                .exactly_once
-                .store(properties.exactly_once_delivery_enabled, Ordering::Relaxed);
-        }
-        if gathered.is_empty() {
-            *gathered = response.received_messages;
-        } else {
-            gathered.append(&mut response.received_messages);
-        }
-        Ok(())
+        let response = responses.next().await?;
+        gathered.add(&response.ok_or_else(|| Status::unavailable("the stream ended"))?)
     }
 
-    fn pass_on(&self, gathered: &mut Vec<ReceivedMessage>, received: Instant) {
-        if gathered.is_empty() {
+    fn pass_on(&self, gathered: &mut Deliveries, received: Instant) {
+        let Deliveries { messages, ack_ids, exactly_once, .. } = std::mem::take(gathered);
+        if messages.is_empty() {
             return;
+        }
+        if let Some(exactly_once) = exactly_once {
+            self.leases.exactly_once.store(exactly_once, Ordering::Relaxed);
         }
         let labels = [
             KeyValue::new("messaging.system", "gcp_pubsub"),
             KeyValue::new("messaging.operation.name", "receive"),
             KeyValue::new("messaging.destination.subscription.name", self.origin.name.clone()),
         ];
-        METRICS.pulled.add(gathered.len() as u64, &labels);
-        let deliveries = std::mem::take(gathered).into_iter();
-        let (ack_ids, messages) =
-            deliveries.map(|each| (each.ack_id, each.message.unwrap_or_default().into())).unzip();
+        METRICS.pulled.add(messages.len() as u64, &labels);
         let mut chunk = Chunk::new(
             messages,
             self.leases.hold(ack_ids),
@@ -188,10 +180,6 @@ impl PullStream {
         chunk.received = received;
         _ = self.chunks.send(chunk);
     }
-}
-
-fn size(deliveries: &[ReceivedMessage]) -> usize {
-    deliveries.iter().flat_map(|each| &each.message).map(|message| message.data.len()).sum()
 }
 
 fn silent() -> Status {

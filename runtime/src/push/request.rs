@@ -11,7 +11,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::message::{Attribute, Message};
+use crate::message::Message;
 
 const METADATA: &str = "x-goog-pubsub-";
 /// An unwrapped message's attributes are its headers, except for those of HTTP and its proxies.
@@ -79,13 +79,9 @@ pub fn read(headers: &HeaderMap, body: Bytes) -> (String, Message) {
             !TRANSPORT_NAMES.contains(&name)
                 && !TRANSPORT_PREFIXES.iter().any(|start| name.starts_with(start))
         };
-        let attributes =
-            headers.iter().filter(|(name, _)| is_attribute(name.as_str())).map(|(name, value)| {
-                Attribute {
-                    key: name.to_string().into(),
-                    value: String::from_utf8_lossy(value.as_bytes()).into_owned().into(),
-                }
-            });
+        let attributes = headers.iter().filter(|(name, _)| is_attribute(name.as_str()));
+        let attributes = attributes
+            .map(|(name, value)| (name, String::from_utf8_lossy(value.as_bytes()).into_owned()));
         let message = Message {
             data: body,
             attributes: attributes.collect(),
@@ -110,7 +106,7 @@ fn unwrap(body: &[u8]) -> Option<(String, Message)> {
     let attributes = message.attributes.into_iter().flatten();
     let message = Message {
         data: BASE64_STANDARD.decode(&*message.data).ok()?.into(),
-        attributes: attributes.map(Attribute::from).collect(),
+        attributes: attributes.collect(),
         id: message.message_id.into(),
         publish_time_nanos: publish_time(&message.publish_time),
         ordering_key: message.ordering_key.into(),

@@ -17,7 +17,7 @@ use bytes::Bytes;
 pub use self::tables::Tables;
 use crate::decode::{Encoding, avro, decompress};
 use crate::limits::MAX_EXPANDED_BYTES;
-use crate::message::{Attribute, Message};
+use crate::message::Message;
 
 /// 2026-01-01T00:00:00Z. It is fixed, so that a sample always gives the same rows.
 const PUBLISH_TIME_NANOS: i64 = 1_767_225_600_000_000_000;
@@ -40,7 +40,7 @@ impl Samples {
     pub fn read(
         paths: &[PathBuf],
         configured: &Encoding,
-        attributes: &[Attribute],
+        attributes: &[(String, String)],
     ) -> Result<Self> {
         let mut samples = Self::default();
         let standard_input = [PathBuf::from("-")];
@@ -49,7 +49,7 @@ impl Samples {
         }
         ensure!(!samples.all.is_empty(), "the samples hold no message");
         for sample in &mut samples.all {
-            sample.message.attributes = attributes.to_vec();
+            sample.message.attributes = attributes.iter().cloned().collect();
         }
         Ok(samples)
     }

@@ -26,7 +26,10 @@ pub fn chunk(subscription: &str, messages: &[Message]) -> Span {
     );
     if !span.is_disabled() {
         let parents = messages.iter().filter_map(|message| {
-            message.attribute("googclient_traceparent").or(message.attribute("traceparent"))
+            message
+                .attributes
+                .get("googclient_traceparent")
+                .or(message.attributes.get("traceparent"))
         });
         for parent in parents.take(MAX_LINKS) {
             let carrier = HashMap::from([(

@@ -1,0 +1,164 @@
+//! A gRPC call on tonic's channel. Each response gets a buffer of exactly its size, which its
+//! messages then keep: tonic's own reader would have them keep one of up to twice that.
+
+use std::convert::Infallible;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use http::{HeaderMap, StatusCode};
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use tonic::body::Body;
+use tonic::client::GrpcService;
+use tonic::transport::Channel;
+use tonic::{Code, Status};
+
+/// Whether a message is compressed, which we never offer, and its length.
+const PREFIX_BYTES: usize = 5;
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
+
+/// The request that `write` appends, as it goes on the wire.
+pub fn request(capacity: usize, write: impl FnOnce(&mut Vec<u8>)) -> Bytes {
+    let mut out = Vec::with_capacity(PREFIX_BYTES + capacity);
+    out.extend([0; PREFIX_BYTES]);
+    write(&mut out);
+    let length = (out.len() - PREFIX_BYTES) as u32;
+    out[1..PREFIX_BYTES].copy_from_slice(&length.to_be_bytes());
+    out.into()
+}
+
+pub fn encode(message: &impl prost::Message) -> Bytes {
+    request(message.encoded_len(), |out| message.encode_raw(out))
+}
+
+pub async fn call(
+    mut channel: Channel,
+    method: &str,
+    headers: HeaderMap,
+    requests: impl Stream<Item = Bytes> + Send + 'static,
+) -> Result<Responses, Status> {
+    let body = StreamBody::new(requests.map(|bytes| Ok::<_, Infallible>(Frame::data(bytes))));
+    let mut request = http::Request::post(method)
+        .version(http::Version::HTTP_2)
+        .header("content-type", "application/grpc")
+        .header("te", "trailers")
+        .body(Body::new(body))
+        .map_err(|error| Status::internal(error.to_string()))?;
+    request.headers_mut().extend(headers);
+    let ready = std::future::poll_fn(|context| channel.poll_ready(context)).await;
+    ready.map_err(|error| Status::unavailable(error.to_string()))?;
+    let response = channel.call(request).await.map_err(|error| Status::from_error(error.into()))?;
+    // A proxy answers with an HTTP status alone.
+    let code = match (Status::from_header_map(response.headers()), response.status()) {
+        (Some(status), _) if status.code() != Code::Ok => return Err(status),
+        (_, StatusCode::OK) => return Ok(Responses::new(response.into_body())),
+        (_, StatusCode::UNAUTHORIZED) => Code::Unauthenticated,
+        (_, StatusCode::FORBIDDEN) => Code::PermissionDenied,
+        (_, StatusCode::NOT_FOUND) => Code::Unimplemented,
+        _ => Code::Unavailable,
+    };
+    Err(Status::new(code, format!("HTTP status {}", response.status())))
+}
+
+pub struct Responses {
+    body: Body,
+    unread: Bytes,
+    /// The next response so far, with its prefix.
+    partial: Vec<u8>,
+}
+
+impl Responses {
+    fn new(body: Body) -> Self {
+        Self { body, unread: Bytes::new(), partial: Vec::new() }
+    }
+
+    /// `None` once the server has said that the call succeeded. Cancelling this loses nothing.
+    pub async fn next(&mut self) -> Result<Option<Bytes>, Status> {
+        loop {
+            let length = match *self.partial {
+                [0, a, b, c, d, ..] => u32::from_be_bytes([a, b, c, d]) as usize,
+                [1..=255, ..] => return Err(Status::internal("a response is compressed")),
+                _ => 0,
+            };
+            if length > MAX_RESPONSE_BYTES {
+                return Err(Status::out_of_range(format!("a response has {length} bytes")));
+            }
+            let missing = PREFIX_BYTES + length - self.partial.len();
+            if missing == 0 {
+                let response = Bytes::from(std::mem::take(&mut self.partial));
+                return Ok(Some(response.slice(PREFIX_BYTES..)));
+            }
+            if self.unread.is_empty() {
+                let frame = self.body.frame().await.ok_or_else(cut_off)??;
+                match frame.into_data() {
+                    Ok(data) => self.unread = data,
+                    Err(last) => return self.end(last.trailers_ref()).map(|()| None),
+                }
+            }
+            self.partial.reserve_exact(missing);
+            self.partial.extend_from_slice(&self.unread.split_to(missing.min(self.unread.len())));
+        }
+    }
+
+    /// The response of a call that has only one.
+    pub async fn only(mut self) -> Result<Bytes, Status> {
+        let response = self.next().await?.ok_or_else(cut_off)?;
+        while self.next().await?.is_some() {}
+        Ok(response)
+    }
+
+    fn end(&self, trailers: Option<&HeaderMap>) -> Result<(), Status> {
+        match trailers.and_then(Status::from_header_map) {
+            Some(status) if status.code() != Code::Ok => Err(status),
+            Some(_) if self.partial.is_empty() => Ok(()),
+            _ => Err(cut_off()),
+        }
+    }
+}
+
+fn cut_off() -> Status {
+    Status::unavailable("the answer was cut off")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn responses(wire: &[u8], frame_bytes: usize, status: Option<&str>) -> Responses {
+        let data = wire.chunks(frame_bytes).map(|bytes| Frame::data(Bytes::copy_from_slice(bytes)));
+        let trailers = status.map(|code| {
+            let status = (http::HeaderName::from_static("grpc-status"), code.parse().unwrap());
+            Frame::trailers(HeaderMap::from_iter([status]))
+        });
+        let frames: Vec<_> = data.chain(trailers).map(Ok::<_, Infallible>).collect();
+        Responses::new(Body::new(StreamBody::new(futures_util::stream::iter(frames))))
+    }
+
+    fn framed(text: &str) -> Bytes {
+        request(0, |out| out.extend(text.bytes()))
+    }
+
+    #[tokio::test]
+    async fn frames_may_end_anywhere() {
+        let sent = ["first", "", "third and last"];
+        let wire = sent.map(framed).concat();
+        for frame_bytes in 1..=wire.len() {
+            let mut responses = responses(&wire, frame_bytes, Some("0"));
+            for text in sent {
+                assert_eq!(responses.next().await.unwrap().unwrap(), text);
+            }
+            assert_eq!(responses.next().await.unwrap(), None);
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_whole_answer_with_its_status_is_a_success() {
+        let whole = framed("answer");
+        let code = async |wire, status| responses(wire, 4, status).only().await.unwrap_err().code();
+        assert_eq!(code(&whole, Some("7")).await, Code::PermissionDenied);
+        assert_eq!(code(&whole, None).await, Code::Unavailable);
+        assert_eq!(code(&whole[..8], Some("0")).await, Code::Unavailable);
+        assert_eq!(code(&[], Some("0")).await, Code::Unavailable);
+        assert_eq!(code(&[0, 255, 0, 0, 0], Some("0")).await, Code::OutOfRange);
+    }
+}
