@@ -60,6 +60,22 @@ impl FieldTree {
 }
 
 impl Field {
+    /// Most names are so short that comparing both ends is quicker than a call to `memcmp`.
+    #[inline(always)]
+    pub fn is_named(&self, key: &str) -> bool {
+        fn ends<const N: usize>(text: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+            (text.first_chunk(), text.last_chunk())
+        }
+        let (name, key) = (self.name.as_bytes(), key.as_bytes());
+        name.len() == key.len()
+            && match name.len() {
+                2..4 => ends::<2>(name) == ends(key),
+                4..8 => ends::<4>(name) == ends(key),
+                8..=16 => ends::<8>(name) == ends(key),
+                _ => name == key,
+            }
+    }
+
     /// The child that `key` names: exactly, else ignoring case where only one fits.
     pub fn find(&self, key: &str) -> Option<(usize, Match)> {
         if let Some(child) = self.by_name.get(key) {

@@ -1,115 +1,249 @@
 //! JSON as tokens. Numbers stay digits.
+//!
+//! Punctuation, strings without escapes and plain numbers are read in place. All else is left to
+//! jiter, and so is every error.
+
+use std::ops::Range;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use super::reader::{Cursor, Reader, Token};
+use super::scan::{digits_end, plain_text_end};
 use crate::rejection::{Checked, Rejection};
 
+/// jiter refuses numbers of some thousands of digits.
+const MAX_PLAIN_NUMBER_BYTES: usize = 100;
+
 pub struct JsonReader<'a> {
-    text: Text<'a>,
-    jiter: Jiter<'a>,
+    text: &'a str,
+    at: usize,
+    /// The last string that jiter read, and jiter's own buffer.
+    unescaped: String,
+    tape: Vec<u8>,
 }
 
-/// The whole input, and where in it the scanner began.
-#[derive(Clone, Copy)]
-struct Text<'a> {
-    whole: &'a [u8],
-    start: usize,
-}
-
-/// A clone of the scanner would copy the last string that it unescaped, however long.
+/// Without the last string, which may be long.
 impl Clone for JsonReader<'_> {
     fn clone(&self) -> Self {
-        let text = Text { start: self.text.start + self.jiter.current_index(), ..self.text };
-        Self { text, jiter: Jiter::new(text.whole.get(text.start..).unwrap_or_default()) }
+        Self::starting_at(self.text, self.at)
     }
 }
 
 impl<'a> JsonReader<'a> {
+    #[inline]
     pub fn new(text: &'a [u8]) -> Checked<Self> {
-        // The scanner checks the strings that it decodes, but not those that it skips or copies.
-        if let Err(error) = simdutf8::compat::from_utf8(text) {
+        let text = simdutf8::compat::from_utf8(text).map_err(|error| {
             let at = error.valid_up_to();
-            return Err(Rejection::undecodable(format_args!(
-                "invalid JSON: not UTF-8 at byte {at}"
-            )));
-        }
-        Ok(Self { text: Text { whole: text, start: 0 }, jiter: Jiter::new(text) })
+            Rejection::undecodable(format_args!("invalid JSON: not UTF-8 at byte {at}"))
+        })?;
+        Ok(Self::starting_at(text, 0))
     }
-}
 
-#[cold]
-fn invalid(text: &Text, error: JiterError) -> Box<Rejection> {
-    if error.error_type == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) {
-        return Rejection::too_deep();
+    fn starting_at(text: &'a str, at: usize) -> Self {
+        Self { text, at, unescaped: String::new(), tape: Vec::new() }
     }
-    let position = jiter::LinePosition::find(text.whole, text.start + error.index);
-    Rejection::undecodable(format_args!("invalid JSON: {} at {position}", error.error_type))
+
+    /// Zero past the end.
+    #[inline(always)]
+    fn byte(&self, at: usize) -> u8 {
+        self.text.as_bytes().get(at).copied().unwrap_or(0)
+    }
+
+    /// The first byte from `at` on that is not white space, and where it is.
+    #[inline(always)]
+    fn next_mark(&self, mut at: usize) -> (u8, usize) {
+        loop {
+            match self.byte(at) {
+                mark if mark > b' ' => return (mark, at),
+                b' ' | b'\n' | b'\r' | b'\t' => at += 1,
+                other => return (other, at),
+            }
+        }
+    }
+
+    /// Moves to the next mark, and gives it.
+    #[inline(always)]
+    fn peek(&mut self) -> u8 {
+        let mark;
+        (mark, self.at) = self.next_mark(self.at);
+        mark
+    }
+
+    #[inline(always)]
+    fn take_word(&mut self, word: &[u8]) -> bool {
+        let found = self.text.as_bytes()[self.at..].starts_with(word);
+        self.at += if found { word.len() } else { 0 };
+        found
+    }
+
+    /// The inside of the string whose opening quote is at `quote`, unless it has escapes.
+    #[inline(always)]
+    fn plain_string(&self, quote: usize) -> Option<Range<usize>> {
+        let end = plain_text_end(self.text.as_bytes(), quote + 1);
+        (self.byte(end) == b'"').then_some(quote + 1..end)
+    }
+
+    #[inline(always)]
+    fn string(&mut self) -> Checked<&str> {
+        let Some(inside) = self.plain_string(self.at) else { return self.escaped_string() };
+        self.at = inside.end + 1;
+        Ok(&self.text[inside])
+    }
+
+    fn escaped_string(&mut self) -> Checked<&str> {
+        self.with_jiter(|jiter, out| jiter.next_str().map(|text| text.clone_into(out)))?;
+        Ok(&self.unescaped)
+    }
+
+    /// Where the number ends that starts here, unless it has an exponent or a fault.
+    #[inline(always)]
+    fn plain_number_end(&self) -> Option<usize> {
+        let start = self.at + usize::from(self.byte(self.at) == b'-');
+        let mut end = digits_end(self.text.as_bytes(), start);
+        if end == start || (self.byte(start) == b'0' && end > start + 1) {
+            return None;
+        }
+        if self.byte(end) == b'.' {
+            let fraction = end + 1;
+            end = Some(digits_end(self.text.as_bytes(), fraction)).filter(|end| *end > fraction)?;
+        }
+        (!self.byte(end).eq_ignore_ascii_case(&b'e') && end - start < MAX_PLAIN_NUMBER_BYTES)
+            .then_some(end)
+    }
+
+    #[inline(always)]
+    fn number(&mut self) -> Checked<&'a [u8]> {
+        let start = self.at;
+        match self.plain_number_end() {
+            Some(end) => self.at = end,
+            None => self.with_jiter(|jiter, _| match jiter.peek()? {
+                Peek::Null | Peek::True | Peek::False => jiter.next_skip(),
+                peek => jiter.known_number_bytes(peek).map(drop),
+            })?,
+        }
+        Ok(&self.text.as_bytes()[start..self.at])
+    }
+
+    /// Takes the key that follows the brace or comma at `self.at`, unless it has escapes.
+    #[inline(always)]
+    fn plain_key(&mut self) -> Option<&'a str> {
+        let (b'"', quote) = self.next_mark(self.at + 1) else { return None };
+        let inside = self.plain_string(quote)?;
+        let (b':', colon) = self.next_mark(inside.end + 1) else { return None };
+        self.at = colon + 1;
+        Some(&self.text[inside])
+    }
+
+    fn other_key(&mut self, is_first: bool) -> Checked<Option<&str>> {
+        let found = self.with_jiter(|jiter, out| {
+            let key = if is_first { jiter.next_object() } else { jiter.next_key() }?;
+            Ok(key.map(|key| key.clone_into(out)))
+        })?;
+        Ok(found.map(|()| self.unescaped.as_str()))
+    }
+
+    /// Lets jiter read on from here.
+    #[inline(never)]
+    fn with_jiter<T>(
+        &mut self,
+        read: impl FnOnce(&mut Jiter, &mut String) -> Result<T, JiterError>,
+    ) -> Checked<T> {
+        let rest = &self.text.as_bytes()[self.at..];
+        let mut jiter = Jiter::with_tape(rest, std::mem::take(&mut self.tape));
+        let value = read(&mut jiter, &mut self.unescaped).map_err(|error| self.invalid(error))?;
+        self.at += jiter.current_index();
+        self.tape = jiter.into_tape();
+        Ok(value)
+    }
+
+    #[cold]
+    fn invalid(&self, error: JiterError) -> Box<Rejection> {
+        if error.error_type == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) {
+            return Rejection::too_deep();
+        }
+        let position = jiter::LinePosition::find(self.text.as_bytes(), self.at + error.index);
+        Rejection::undecodable(format_args!("invalid JSON: {} at {position}", error.error_type))
+    }
 }
 
 impl Reader for JsonReader<'_> {
     #[inline(always)]
     fn take_null(&mut self) -> Checked<bool> {
-        let is_null = self.jiter.peek().map_err(|error| invalid(&self.text, error))? == Peek::Null;
-        if is_null {
-            self.jiter.known_null().map_err(|error| invalid(&self.text, error))?;
-        }
-        Ok(is_null)
+        Ok(self.peek() == b'n' && self.take_word(b"null"))
     }
 
     #[inline(always)]
     fn take_text(&mut self) -> Checked<Option<&[u8]>> {
-        let Self { text, jiter } = self;
-        match jiter.peek() {
-            Ok(Peek::String) => {
-                Ok(Some(jiter.known_str().map_err(|error| invalid(text, error))?.as_bytes()))
-            }
-            _ => Ok(None),
+        if self.peek() != b'"' {
+            return Ok(None);
         }
+        self.string().map(|text| Some(text.as_bytes()))
     }
 
     #[inline(always)]
     fn token(&mut self) -> Checked<Token<'_>> {
-        let Self { text, jiter } = self;
-        let invalid = |error| invalid(text, error);
-        Ok(match jiter.peek().map_err(invalid)? {
-            Peek::String => Token::Text(jiter.known_str().map_err(invalid)?),
-            Peek::Object => Token::Object(Cursor::default()),
-            Peek::Array => Token::Array(Cursor::default()),
-            Peek::Null => jiter.known_null().map(|()| Token::Null).map_err(invalid)?,
-            peek @ (Peek::True | Peek::False) => {
-                Token::Bool(jiter.known_bool(peek).map_err(invalid)?)
-            }
-            peek => Token::Number(jiter.known_number_bytes(peek).map_err(invalid)?),
+        Ok(match self.peek() {
+            b'"' => Token::Text(self.string()?),
+            b'{' => Token::Object(Cursor::default()),
+            b'[' => Token::Array(Cursor::default()),
+            b'n' if self.take_word(b"null") => Token::Null,
+            b't' if self.take_word(b"true") => Token::Bool(true),
+            b'f' if self.take_word(b"false") => Token::Bool(false),
+            _ => Token::Number(self.number()?),
         })
     }
 
     #[inline(always)]
     fn next_item(&mut self, array: &mut Cursor) -> Checked<bool> {
-        let first = std::mem::replace(&mut array.count, 1) == 0;
-        let item = if first { self.jiter.known_array() } else { self.jiter.array_step() };
-        Ok(item.map_err(|error| invalid(&self.text, error))?.is_some())
+        let is_first = std::mem::replace(&mut array.count, 1) == 0;
+        let mark = self.peek();
+        let more;
+        (more, self.at) = match (is_first, mark, self.next_mark(self.at + 1)) {
+            (false, b']', _) => (false, self.at + 1),
+            (true, _, (b']', end)) => (false, end + 1),
+            (true, _, (next, item)) | (false, b',', (next, item)) if next != b']' && next != 0 => {
+                (true, item)
+            }
+            _ => {
+                return self.with_jiter(|jiter, _| {
+                    Ok(if is_first { jiter.next_array() } else { jiter.array_step() }?.is_some())
+                });
+            }
+        };
+        Ok(more)
     }
 
     #[inline(always)]
     fn next_key(&mut self, object: &mut Cursor) -> Checked<Option<&str>> {
-        let first = std::mem::replace(&mut object.count, 1) == 0;
-        let key = if first { self.jiter.known_object() } else { self.jiter.next_key() };
-        key.map_err(|error| invalid(&self.text, error))
+        let is_first = std::mem::replace(&mut object.count, 1) == 0;
+        let mark = self.peek();
+        if (is_first || mark == b',')
+            && let Some(key) = self.plain_key()
+        {
+            return Ok(Some(key));
+        }
+        if mark == b'}' {
+            self.at += 1;
+            return Ok(None);
+        }
+        self.other_key(is_first)
     }
 
+    #[inline(always)]
     fn at_end(&mut self) -> bool {
-        self.jiter.finish().is_ok()
+        self.peek();
+        self.at == self.text.len()
     }
 
     fn skip(&mut self) -> Checked {
-        self.jiter.next_skip().map_err(|error| invalid(&self.text, error))
+        self.with_jiter(|jiter, _| jiter.next_skip())
     }
 
     fn copy_json(&mut self, out: &mut Vec<u8>) -> Checked {
-        let start = self.jiter.current_index();
+        self.peek();
+        let start = self.at;
         self.skip()?;
-        out.extend_from_slice(self.jiter.slice_to_current(start).trim_ascii_start());
+        out.extend_from_slice(&self.text.as_bytes()[start..self.at]);
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ pub mod csv;
 mod json;
 mod msgpack;
 mod reader;
+mod scan;
 pub mod to_json;
 
 use std::borrow::Cow;

@@ -91,7 +91,7 @@ impl Filler {
                 Some(sibling) => &mut self.guesses[sibling].next_sibling,
                 None => &mut self.guesses[parent].first_child,
             };
-            let (index, key_fit) = if *guess != FieldTree::ROOT && fields[*guess].name == key {
+            let (index, key_fit) = if *guess != FieldTree::ROOT && fields[*guess].is_named(key) {
                 (*guess, Match::Exact)
             } else if let Some(found) = fields[parent].find(key) {
                 *guess = found.0;
