@@ -1,6 +1,6 @@
 //! An HTTP proxy that makes ClickHouse fail on request.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,6 +31,8 @@ pub struct Faults {
     pub hold_next_insert: Option<Duration>,
     /// Inserts succeed and do not run, which leaves the engine out of a measurement.
     pub discard_inserts: bool,
+    /// A query that was answered before gets that answer again, which leaves out the engine too.
+    pub repeat_answers: bool,
     pub fail_inserts: Option<Exception>,
     pub fail_all: Option<Exception>,
     /// MergeTree tables pass for replicated ones, and `SYSTEM SYNC REPLICA` runs this instead.
@@ -108,6 +110,8 @@ struct State {
     faults: Faults,
     traffic: Traffic,
     running_ids: HashSet<String>,
+    /// By the body of the query, while `repeat_answers` is on.
+    answers: HashMap<Bytes, Response<Bytes>>,
 }
 
 pub struct Proxy {
@@ -149,13 +153,13 @@ async fn relay(
 ) -> Result<Response<Bytes>> {
     state.lock().traffic.requests += 1;
     ensure!(!state.lock().faults.down, "down");
-    let request = readdress(request, &upstream).await?;
     let query = request.uri().query().unwrap_or_default();
     let parameters: BTreeMap<_, _> =
         form_urlencoded::parse(query.as_bytes()).into_owned().collect();
-    let statement = parameters.get("query").map_or(&request.body()[..], String::as_bytes);
-    let first_word = statement.trim_ascii_start().get(..6);
-    let is_insert = first_word.is_some_and(|word| word.eq_ignore_ascii_case(b"INSERT"));
+    let statement = parameters.get("query").map(String::as_bytes);
+    let is_discarded = state.lock().faults.discard_inserts && statement.is_some_and(is_insert);
+    let request = readdress(request, &upstream, !is_discarded).await?;
+    let is_insert = is_insert(statement.unwrap_or(request.body()));
     let query_id = parameters.get("query_id").cloned().filter(|id| !id.is_empty());
 
     if state.lock().faults.hang {
@@ -173,10 +177,12 @@ async fn relay(
     };
     let Some(Fate { hold, lose_reply }) = insert else {
         state.lock().traffic.last_query = request.body().clone();
-        let Faults { sync_replica_with, pass_for_cloud, .. } = state.lock().faults.clone();
+        let Faults { sync_replica_with, pass_for_cloud, repeat_answers, .. } =
+            state.lock().faults.clone();
         return match sync_replica_with {
             Some(statement) => answer_as_replica(request, statement).await,
             None if pass_for_cloud => answer_with_engine(request, "SharedMergeTree").await,
+            None if repeat_answers => answer_as_before(&state, request).await,
             None => http::send(request).await,
         };
     };
@@ -192,6 +198,23 @@ async fn relay(
         bail!("the reply is lost");
     }
     response
+}
+
+fn is_insert(statement: &[u8]) -> bool {
+    statement.trim_ascii_start().get(..6).is_some_and(|word| word.eq_ignore_ascii_case(b"INSERT"))
+}
+
+async fn answer_as_before(
+    state: &Mutex<State>,
+    request: Request<Bytes>,
+) -> Result<Response<Bytes>> {
+    let query = request.body().clone();
+    if let Some(answer) = state.lock().answers.get(&query) {
+        return Ok(answer.clone());
+    }
+    let answer = http::send(request).await?;
+    state.lock().answers.insert(query, answer.clone());
+    Ok(answer)
 }
 
 async fn answer_as_replica(
@@ -215,11 +238,19 @@ async fn answer_with_engine(request: Request<Bytes>, engine: &str) -> Result<Res
 }
 
 /// Reads the whole request, so that one that is cut short never reaches the engine.
-async fn readdress(request: Request<Incoming>, upstream: &str) -> Result<Request<Bytes>> {
-    let (mut head, body) = request.into_parts();
+async fn readdress(
+    request: Request<Incoming>,
+    upstream: &str,
+    keep_body: bool,
+) -> Result<Request<Bytes>> {
+    let (mut head, mut body) = request.into_parts();
     head.uri = format!("{upstream}{}", head.uri).parse()?;
     head.headers.remove(HOST);
     head.headers.remove(TRANSFER_ENCODING);
+    if !keep_body {
+        while body.frame().await.transpose()?.is_some() {}
+        return Ok(Request::from_parts(head, Bytes::new()));
+    }
     Ok(Request::from_parts(head, body.collect().await?.to_bytes()))
 }
 

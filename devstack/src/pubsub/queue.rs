@@ -55,6 +55,7 @@ struct Entry {
     key: Option<Arc<str>>,
     attempts: u32,
     acked: bool,
+    published: Instant,
 }
 
 struct Lease {
@@ -79,6 +80,8 @@ pub struct Queue {
     sequences: HashMap<Arc<str>, Sequence>,
     held_by_stream: Vec<Amount>,
     counters: Counters,
+    /// For each message that is done with, the time from its publishing to its ack.
+    pub ack_delays: Vec<Duration>,
 }
 
 impl Queue {
@@ -107,7 +110,13 @@ impl Queue {
             let sequence = self.sequences.entry(key.clone()).or_default();
             sequence.positions.push_back(position);
         }
-        self.entries.push(Entry { encoded, key, attempts: 0, acked: false });
+        self.entries.push(Entry {
+            encoded,
+            key,
+            attempts: 0,
+            acked: false,
+            published: Instant::now(),
+        });
         self.ready.push_back(position);
     }
 
@@ -265,6 +274,7 @@ impl Queue {
     fn retire(&mut self, position: usize) {
         self.entries[position].encoded = Bytes::new();
         self.counters.acked += 1;
+        self.ack_delays.push(self.entries[position].published.elapsed());
     }
 
     fn release(&mut self, position: usize) {

@@ -82,6 +82,11 @@ impl Server {
         subscription.expect("reading counters").counters()
     }
 
+    /// For each acked message, the time from its publishing to its ack.
+    pub fn ack_delays(&self, subscription: &str) -> Result<Vec<Duration>> {
+        Ok(self.service.subscription(subscription)?.update(|queue| queue.ack_delays.clone()))
+    }
+
     /// How often GetSchema was called, the calls that `refuse_get_schema` failed included.
     pub fn get_schema_calls(&self) -> usize {
         self.service.get_schema_calls.load(Ordering::Relaxed)
