@@ -17,8 +17,8 @@ Usage: cargo xtask COMMAND
   demo [--stay]     Run a pipeline against local services and show what it did
   publish ARGS      Publish to the topics of `demo --stay`
   test [ARGS]       Run every test; ARGS go to `cargo test`
-  bench [ARGS]      Measure rowmill beside a plain Rust consumer:
-                    [--messages N] [--runs N] [--only NAME,NAME] [--load] [--load-memory]
+  bench [ARGS]      Time the draining of backlogs: [--messages N] [--runs N] [--only NAME,NAME]
+  bench WHAT [ARGS] Measure latency, idle, server, commands, load or load-memory; see --help
   faults [SEED]     Put three replicas through 1,000 faults, and count the rows
   check-cost        Measure the check for duplicates on a table of 100 million rows
   transforms        Build transforms/NAME into target/transforms/NAME.wasm
@@ -43,7 +43,7 @@ fn main() -> Result<()> {
         "test" => {
             setup::everything(&shell)?;
             transforms::build(&shell)?;
-            transforms::build_go(&shell)?;
+            transforms::build_go(&shell, "conformance")?;
             let args: Vec<_> = args.collect();
             let names_package = args.iter().any(|arg| arg == "-p" || arg == "--package");
             let workspace = (!names_package).then_some("--workspace");
@@ -52,6 +52,7 @@ fn main() -> Result<()> {
         "bench" => {
             setup::python_environment(&shell, setup::CLICKHOUSE)?;
             transforms::build(&shell)?;
+            transforms::build_for_bench(&shell)?;
             // One at a time, or each would get the features that the other asks of a shared crate.
             cmd!(shell, "cargo build --release --package rowmill").run()?;
             cmd!(shell, "cargo build --release --package plain-consumer").run()?;
@@ -62,7 +63,9 @@ fn main() -> Result<()> {
             long_test(&shell, "delivery::faults")?;
         }
         "check-cost" => long_test(&shell, "delivery::check_cost")?,
-        "transforms" => transforms::build(&shell).and_then(|()| transforms::build_go(&shell))?,
+        "transforms" => {
+            transforms::build(&shell).and_then(|()| transforms::build_go(&shell, "conformance"))?
+        }
         "setup" => setup::everything(&shell)?,
         "help" | "--help" | "-h" => println!("{USAGE}"),
         unknown => bail!("there is no command `{unknown}`\n\n{USAGE}"),

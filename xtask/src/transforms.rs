@@ -14,6 +14,16 @@ pub fn build(shell: &Shell) -> Result<()> {
         let name = folder.file_name().context("a folder with no name")?;
         names.push(name.to_string_lossy().into_owned());
     }
+    build_packages(shell, &names)
+}
+
+/// Builds the guests that only the benchmark needs: `fifty-tables.wasm` and `enrich-go.wasm`.
+pub fn build_for_bench(shell: &Shell) -> Result<()> {
+    build_packages(shell, &["fifty-tables".into()])?;
+    build_go(shell, "enrich")
+}
+
+fn build_packages(shell: &Shell, names: &[String]) -> Result<()> {
     let packages = names.iter().flat_map(|name| ["--package", name]);
     cmd!(
         shell,
@@ -23,7 +33,7 @@ pub fn build(shell: &Shell) -> Result<()> {
     .run()?;
 
     let output = shell.create_dir("target/transforms")?;
-    for name in &names {
+    for name in names {
         let library = name.replace('-', "_");
         let built = format!("{BUILD_FOLDER}/{WASM_TARGET}/transform/{library}.wasm");
         shell.copy_file(built, output.join(format!("{name}.wasm")))?;
@@ -31,13 +41,13 @@ pub fn build(shell: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// Builds the Go SDK's example into `target/transforms/conformance-go.wasm`, which only tests need.
-pub fn build_go(shell: &Shell) -> Result<()> {
+/// Builds the example `guest-sdk-go/NAME` into `target/transforms/NAME-go.wasm`.
+pub fn build_go(shell: &Shell, name: &str) -> Result<()> {
     let go = setup::go(shell)?;
-    let module = shell.create_dir("target/transforms")?.join("conformance-go.wasm");
+    let module = shell.create_dir("target/transforms")?.join(format!("{name}-go.wasm"));
     cmd!(
         shell,
-        "{go} -C guest-sdk-go build -trimpath -buildvcs=false -buildmode=c-shared -o {module} ./conformance"
+        "{go} -C guest-sdk-go build -trimpath -buildvcs=false -buildmode=c-shared -o {module} ./{name}"
     )
     .envs([("GOOS", "wasip1"), ("GOARCH", "wasm")])
     .run()?;

@@ -1,23 +1,23 @@
 //! The benchmark's events as Debezium's inserts into a PostgreSQL table, each with its schema.
 
-use rowmill_devstack::events::Event;
+use std::sync::LazyLock;
+
 use rowmill_devstack::pubsub::Message;
 
-/// These messages are several times as large, so the backlog has this many times fewer.
-pub const LARGER: usize = 5;
+use crate::backlog::Source;
 
-pub fn messages(events: impl Iterator<Item = Event>) -> impl Iterator<Item = Message> {
-    let schema = schema();
-    events.zip(1_u64..).map(move |(event, number)| {
-        let row = String::from_utf8_lossy(&event.json()).replacen('{', &format!(r#"{{"id":{number},"#), 1);
-        let (lsn, millis) = (number * 600, 1_700_000_000_000 + number);
-        let source = format!(
-            r#"{{"connector":"postgresql","name":"web","ts_ms":{millis},"snapshot":"false","db":"web","sequence":"[\"{lsn}\",\"{lsn}\"]","schema":"public","table":"events","txId":{number},"lsn":{lsn}}}"#
-        );
-        let payload = format!(r#"{{"before":null,"after":{row},"source":{source},"op":"c","ts_ms":{millis}}}"#);
-        let data = format!(r#"{{"schema":{schema},"payload":{payload}}}"#);
-        Message { ordering_key: format!(r#"{{"id":{number}}}"#), ..Message::new(data) }
-    })
+pub fn message(source: &mut Source) -> Message {
+    static SCHEMA: LazyLock<String> = LazyLock::new(schema);
+    let (event, number) = (source.event().json(), source.events_taken);
+    let row = String::from_utf8_lossy(&event).replacen('{', &format!(r#"{{"id":{number},"#), 1);
+    let (lsn, millis) = (number * 600, 1_700_000_000_000 + number);
+    let source = format!(
+        r#"{{"connector":"postgresql","name":"web","ts_ms":{millis},"snapshot":"false","db":"web","sequence":"[\"{lsn}\",\"{lsn}\"]","schema":"public","table":"events","txId":{number},"lsn":{lsn}}}"#
+    );
+    let payload =
+        format!(r#"{{"before":null,"after":{row},"source":{source},"op":"c","ts_ms":{millis}}}"#);
+    let data = format!(r#"{{"schema":{},"payload":{payload}}}"#, *SCHEMA);
+    Message::new(data).with_ordering_key(format!(r#"{{"id":{number}}}"#))
 }
 
 fn schema() -> String {

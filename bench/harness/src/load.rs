@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use rowmill_devstack::clickhouse::{Database, Proxy};
@@ -10,9 +10,11 @@ use rowmill_devstack::events;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
-use crate::{median, usage};
+use crate::backlog::json_lines;
+use crate::median;
+use crate::stack::{post, rowmill_binary};
+use crate::usage::{self, Cost, watch};
 
-const SEED: u64 = 1;
 /// Peaks differ by this much from run to run.
 const MEMORY_NOISE: f64 = 1.15;
 
@@ -25,13 +27,6 @@ const FORMATS: [(&str, &str); 4] = [
     ("Parquet", "* REPLACE (toString(event_id) AS event_id)"),
 ];
 
-#[derive(Default)]
-struct Cost {
-    seconds: f64,
-    cpu_seconds: f64,
-    peak_mebibytes: f64,
-}
-
 struct Run {
     clickhouse_seconds: f64,
     at_least_once: Cost,
@@ -39,12 +34,14 @@ struct Run {
     /// With the server left out.
     one_core: Cost,
     two_cores: Cost,
+    /// What the harness and its proxy took of those two cores.
+    harness_cpu_seconds: f64,
 }
 
 pub async fn compare_formats(records: usize, runs: usize) -> Result<()> {
     let database = Database::create().await?;
     let discarding = Proxy::start(database.url()).await?;
-    discarding.set_faults(|faults| faults.discard_inserts = true);
+    discarding.set_faults(|faults| (faults.discard_inserts, faults.repeat_answers) = (true, true));
     for create in [
         events::create_table("original"),
         events::create_table("plain"),
@@ -68,14 +65,16 @@ pub async fn compare_formats(records: usize, runs: usize) -> Result<()> {
 
     println!("\n{records} records, median of {runs}. Times are in seconds, from start to exit.\n");
     println!(
-        "| Format | ClickHouse itself | rowmill | rowmill, exactly once | CPU µs a record | Peak memory, MiB | No server, one core | No server, two cores |"
+        "| Format | ClickHouse itself | rowmill | rowmill, exactly once | CPU µs a record | Peak memory, MiB | No server, one core | No server, two cores | Speed-up | Harness's share of two cores, % |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
     for (format, columns) in FORMATS {
         let bytes =
             post(&database, &format!("SELECT {columns} FROM original FORMAT {format}"), Vec::new())
                 .await?;
         std::fs::write(&file, &bytes)?;
+        // Not timed: the proxy learns the answers to rowmill's queries.
+        load(discarding.url(), "plain", None).await?;
         let mut all = Vec::new();
         for _ in 0..runs {
             let (body, started) = (bytes.clone(), Instant::now());
@@ -87,11 +86,20 @@ pub async fn compare_formats(records: usize, runs: usize) -> Result<()> {
             let exactly_once = load(database.url(), "exact", None).await?;
             check_and_empty("exact").await?;
             let one_core = load(discarding.url(), "plain", Some("0")).await?;
+            let before = usage::cpu_seconds(std::process::id())?;
             let two_cores = load(discarding.url(), "plain", Some("0,1")).await?;
-            all.push(Run { clickhouse_seconds, at_least_once, exactly_once, one_core, two_cores });
+            let harness_cpu_seconds = usage::cpu_seconds(std::process::id())? - before;
+            all.push(Run {
+                clickhouse_seconds,
+                at_least_once,
+                exactly_once,
+                one_core,
+                two_cores,
+                harness_cpu_seconds,
+            });
         }
         println!(
-            "| {format} | {:.2} | {:.2} | {:.2} | {:.2} | {:.0} | {:.2} | {:.2} |",
+            "| {format} | {:.2} | {:.2} | {:.2} | {:.2} | {:.0} | {:.2} | {:.2} | {:.2} | {:.1} |",
             median(&all, |run| run.clickhouse_seconds),
             median(&all, |run| run.at_least_once.seconds),
             median(&all, |run| run.exactly_once.seconds),
@@ -99,6 +107,8 @@ pub async fn compare_formats(records: usize, runs: usize) -> Result<()> {
             median(&all, |run| run.at_least_once.peak_mebibytes),
             median(&all, |run| run.one_core.seconds),
             median(&all, |run| run.two_cores.seconds),
+            median(&all, |run| run.one_core.seconds / run.two_cores.seconds),
+            median(&all, |run| 100.0 * run.harness_cpu_seconds / (2.0 * run.two_cores.seconds)),
         );
     }
     Ok(())
@@ -129,25 +139,6 @@ pub async fn compare_memory(gigabytes: &[f64]) -> Result<()> {
     Ok(())
 }
 
-fn json_lines(records: usize) -> Vec<u8> {
-    events::generate(SEED)
-        .take(records)
-        .flat_map(|event| [event.json(), b"\n".into()])
-        .flatten()
-        .collect()
-}
-
-async fn post(database: &Database, query: &str, body: Vec<u8>) -> Result<Vec<u8>> {
-    let url = reqwest::Url::parse_with_params(
-        database.url(),
-        [("database", database.name()), ("query", query)],
-    )?;
-    let response =
-        reqwest::Client::builder().no_proxy().build()?.post(url).body(body).send().await?;
-    ensure!(response.status().is_success(), "{}in: {query}", response.text().await?);
-    Ok(response.bytes().await?.into())
-}
-
 /// `cores` is a list for `taskset`.
 fn start(
     database: &Database,
@@ -156,7 +147,7 @@ fn start(
     cores: Option<&str>,
     source: &Path,
 ) -> Result<Child> {
-    let rowmill = std::env::current_exe()?.with_file_name("rowmill");
+    let rowmill = rowmill_binary()?;
     let mut command = Command::new(if cores.is_some() { Path::new("taskset") } else { &rowmill });
     if let Some(cores) = cores {
         command.args(["--cpu-list", cores]).arg(&rowmill);
@@ -170,19 +161,4 @@ fn start(
         ("ROWMILL_CLICKHOUSE_TABLE", table),
     ]);
     Ok(command.stdin(Stdio::piped()).stdout(Stdio::null()).kill_on_drop(true).spawn()?)
-}
-
-/// Takes its figures every few milliseconds, as they are gone once it has ended.
-async fn watch(mut rowmill: Child) -> Result<Cost> {
-    let (process, started, mut cost) =
-        (rowmill.id().context("rowmill has exited")?, Instant::now(), Cost::default());
-    loop {
-        cost.cpu_seconds = usage::cpu_seconds(process)?;
-        cost.peak_mebibytes = usage::peak_mebibytes(process).unwrap_or(cost.peak_mebibytes);
-        if let Some(status) = rowmill.try_wait()? {
-            ensure!(status.success(), "rowmill ended with {status}");
-            return Ok(Cost { seconds: started.elapsed().as_secs_f64(), ..cost });
-        }
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
 }

@@ -1,71 +1,98 @@
-//! Drains the same backlog with rowmill and with a plain consumer, and compares what it cost them.
+//! Times each path through rowmill against the devstack, and checks what arrives. It needs Linux.
 
+mod backlog;
+mod commands;
 mod debezium;
+mod drain;
 mod load;
+mod push;
 mod scenario;
+mod server;
+mod shapes;
+mod stack;
+mod steady;
 mod usage;
 
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use clap::{Parser, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
 use scenario::Scenario;
 
+/// Without a command, drains a backlog in each scenario.
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask bench")]
+#[command(bin_name = "cargo xtask bench", args_conflicts_with_subcommands = true)]
 struct Args {
-    /// The size of the backlog
-    #[arg(long, default_value = "500000")]
-    messages: NonZeroUsize,
-    /// How often to run each scenario; the median is reported
-    #[arg(long, default_value = "3")]
-    runs: NonZeroUsize,
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    size: Size,
     /// Run only these scenarios
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<Scenario>,
-    /// Instead, time `rowmill load` on a file of each format, beside ClickHouse's own reading
-    #[arg(long, conflicts_with = "only")]
-    load: bool,
-    /// Instead, compare the memory of `rowmill load` for streams of these sizes [default: 1,10]
-    #[arg(long, value_name = "GB", num_args = 0..=1, value_delimiter = ',', default_missing_values = ["1", "10"], conflicts_with_all = ["only", "load"])]
-    load_memory: Vec<f64>,
+}
+
+#[derive(clap::Args)]
+struct Size {
+    /// The size of the backlog; scenarios with large or slow messages take a share of it
+    #[arg(long, default_value = "500000")]
+    messages: NonZeroUsize,
+    #[command(flatten)]
+    runs: Runs,
+}
+
+#[derive(clap::Args)]
+struct Runs {
+    /// How often to measure; the median is reported
+    #[arg(long = "runs", value_name = "RUNS", default_value = "3")]
+    count: NonZeroUsize,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// The time from publishing to ack, at 10,000 messages a second
+    Latency {
+        #[arg(long, default_value = "15")]
+        seconds: NonZeroUsize,
+    },
+    /// The CPU of a pipeline that gets no messages
+    Idle {
+        #[arg(long, default_value = "30")]
+        seconds: NonZeroUsize,
+    },
+    /// ClickHouse's CPU for rowmill's inserts, beside that for JSONEachRow
+    Server(Size),
+    /// The time of `rowmill try` and `rowmill dlq replay`
+    Commands(Runs),
+    /// The time of `rowmill load` on a file of each format, beside ClickHouse's own reading
+    Load(Size),
+    /// The memory of `rowmill load` for streams of these sizes
+    LoadMemory {
+        #[arg(value_name = "GB", value_delimiter = ',', default_value = "1,10")]
+        gigabytes: Vec<f64>,
+    },
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Args { messages, runs, only, load, load_memory } = Args::parse();
-    if load {
-        return load::compare_formats(messages.get(), runs.get()).await;
-    }
-    if !load_memory.is_empty() {
-        return load::compare_memory(&load_memory).await;
-    }
-    let scenarios = if only.is_empty() { Scenario::value_variants() } else { &only };
-    let mut results = vec![Vec::new(); scenarios.len()];
-    // In turns, so that a slow spell of the machine does not fall on one scenario alone.
-    for run in 1..=runs.get() {
-        for (scenario, measurements) in scenarios.iter().zip(&mut results) {
-            eprintln!("Run {run} of {runs}: {scenario}");
-            measurements.push(scenario.measure(messages.get()).await?);
+    let Args { command, size, only } = Args::parse();
+    match command {
+        None => {
+            let scenarios = if only.is_empty() { Scenario::value_variants() } else { &only };
+            drain::compare(scenarios, size.messages.get(), size.runs.count.get()).await
         }
+        Some(Command::Latency { seconds }) => steady::latency(seconds.get()).await,
+        Some(Command::Idle { seconds }) => steady::idle(seconds.get()).await,
+        Some(Command::Server(size)) => {
+            server::compare(size.messages.get(), size.runs.count.get()).await
+        }
+        Some(Command::Commands(runs)) => commands::measure(runs.count.get()).await,
+        Some(Command::Load(size)) => {
+            load::compare_formats(size.messages.get(), size.runs.count.get()).await
+        }
+        Some(Command::LoadMemory { gigabytes }) => load::compare_memory(&gigabytes).await,
     }
-
-    println!("\n{messages} messages, median of {runs}\n");
-    println!(
-        "| Scenario     | CPU µs a message | Messages a second | Peak memory, MiB | Start, ms |"
-    );
-    println!(
-        "|--------------|-----------------:|------------------:|-----------------:|----------:|"
-    );
-    for (scenario, measurements) in scenarios.iter().zip(&results) {
-        let cpu = median(measurements, |it| it.cpu_micros_per_message);
-        let rate = median(measurements, |it| it.messages_per_second);
-        let memory = median(measurements, |it| it.peak_mebibytes);
-        let start = median(measurements, |it| it.start_millis);
-        println!("| {scenario:<12} | {cpu:>16.2} | {rate:>17.0} | {memory:>16.0} | {start:>9.0} |");
-    }
-    Ok(())
 }
 
 fn median<T>(measurements: &[T], figure: fn(&T) -> f64) -> f64 {

@@ -1,155 +1,205 @@
-//! One run of one consumer against a fresh subscription and table.
+//! The table of scenarios. Settings that are not named here are left at their defaults.
 
-use std::path::Path;
-use std::time::Instant;
-use std::{fmt, fs};
-
-use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use rowmill_devstack::clickhouse::Database;
-use rowmill_devstack::events::{self, Event};
-use rowmill_devstack::pubsub::{Encoding, Message, Server, SubscriptionOptions};
-use rowmill_devstack::{Consumer, repository};
+use clap::builder::PossibleValue;
+use rowmill_devstack::events::{create_exactly_once_table, create_table};
+use rowmill_devstack::pubsub::{Encoding, Message};
 
-use crate::{debezium, usage};
+use crate::backlog::Source;
+use crate::{debezium, shapes};
 
-const SEED: u64 = 1;
-const TABLE: &str = "events";
+#[derive(Clone, Copy)]
+pub struct Scenario {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub consumer: Kind,
+    pub message: fn(&mut Source) -> Message,
+    /// The backlog has this many times fewer messages than `--messages`.
+    pub fewer: usize,
+    /// Set if the topic has the events' Avro schema.
+    pub avro: Option<Encoding>,
+    /// The statements that make the tables, with `;` between them.
+    pub tables: fn() -> String,
+    pub exactly_once: bool,
+    /// The name of a module in `target/transforms`.
+    pub transform: Option<&'static str>,
+    /// More lines for rowmill's config.
+    pub settings: &'static str,
+}
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Scenario {
-    /// The plain consumer, on JSON
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
     Plain,
-    /// rowmill on JSON, at least once
-    Json,
-    /// rowmill on JSON, exactly once
-    ExactlyOnce,
-    /// rowmill on Avro, at least once
-    Avro,
-    /// As `json`, through passthrough.wasm
-    Passthrough,
-    /// As `json`, through enrich.wasm
-    Enrich,
-    /// Debezium's envelopes with schemas, through debezium.wasm, on a smaller backlog
-    Debezium,
+    Pull,
+    Push,
 }
 
-impl fmt::Display for Scenario {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
-    }
+pub const JSON: Scenario = Scenario {
+    name: "json",
+    about: "Web events as JSON, at least once",
+    consumer: Kind::Pull,
+    message: shapes::json,
+    fewer: 1,
+    avro: None,
+    tables: || create_table("events"),
+    exactly_once: false,
+    transform: None,
+    settings: "",
+};
+
+pub const ENRICH: Scenario = Scenario {
+    name: "enrich",
+    about: "Through a transform that reads a struct, changes it and emits it",
+    transform: Some("enrich"),
+    ..JSON
+};
+
+const ALL: &[Scenario] = &[
+    Scenario { name: "plain", about: "The plain consumer, on JSON", consumer: Kind::Plain, ..JSON },
+    JSON,
+    Scenario {
+        name: "exactly-once",
+        about: "As `json`, exactly once",
+        tables: || create_exactly_once_table("events"),
+        exactly_once: true,
+        ..JSON
+    },
+    Scenario {
+        name: "push",
+        about: "As `json`, in push requests without tokens",
+        consumer: Kind::Push,
+        fewer: 20,
+        settings: "push.allow_unauthenticated = true",
+        ..JSON
+    },
+    Scenario {
+        name: "avro",
+        about: "Avro's binary encoding",
+        message: shapes::avro,
+        avro: Some(Encoding::Binary),
+        ..JSON
+    },
+    Scenario {
+        name: "avro-json",
+        about: "Avro's JSON encoding",
+        message: shapes::avro_json,
+        avro: Some(Encoding::Json),
+        ..JSON
+    },
+    Scenario {
+        name: "passthrough",
+        about: "Through a transform that forwards each payload",
+        transform: Some("passthrough"),
+        ..JSON
+    },
+    ENRICH,
+    Scenario {
+        name: "go",
+        about: "As `enrich`, in Go",
+        fewer: 10,
+        transform: Some("enrich-go"),
+        ..JSON
+    },
+    Scenario {
+        name: "fifty-tables",
+        about: "Through a transform that routes over 50 tables",
+        fewer: 2,
+        tables: || {
+            let routed = (0..50).map(|number| create_table(&format!("events_{number}")));
+            routed.chain([create_table("events")]).collect::<Vec<_>>().join(";")
+        },
+        transform: Some("fifty-tables"),
+        settings: "clickhouse.tables = ['events_*']",
+        ..JSON
+    },
+    Scenario {
+        name: "debezium",
+        about: "Debezium's envelopes with schemas, into a managed table",
+        message: debezium::message,
+        fewer: 5,
+        tables: String::new,
+        transform: Some("debezium"),
+        settings: "tables.create = true",
+        ..JSON
+    },
+    Scenario {
+        name: "shuffled",
+        about: "Keys in another order in each message",
+        message: shapes::shuffled,
+        ..JSON
+    },
+    Scenario {
+        name: "sparse",
+        about: "A third of the fields missing, some with DEFAULTs, and fields without columns",
+        message: shapes::sparse,
+        tables: || {
+            create_table("events")
+                + "; ALTER TABLE events MODIFY COLUMN referrer DEFAULT 'direct', \
+                   MODIFY COLUMN country DEFAULT 'zz', MODIFY COLUMN duration_ms DEFAULT 1000"
+        },
+        ..JSON
+    },
+    Scenario {
+        name: "escaped",
+        about: "4 KB of text, full of escapes and non-ASCII",
+        message: shapes::escaped,
+        fewer: 5,
+        tables: || own_columns("body String"),
+        ..JSON
+    },
+    Scenario {
+        name: "nested",
+        about: "Arrays of objects, into Nested and Array(Tuple)",
+        message: shapes::nested,
+        tables: || {
+            own_columns(
+                "lines Nested(sku String, quantity UInt16, price Float64), \
+                 steps Array(Tuple(page String, millis UInt32, done Bool))",
+            )
+        },
+        ..JSON
+    },
+    Scenario {
+        name: "decimals",
+        about: "Decimals, epoch times and times without an offset",
+        message: shapes::decimals,
+        tables: || {
+            own_columns(
+                "net Decimal(18, 4), tax Decimal(18, 4), rate Decimal(38, 10), \
+                 balance Decimal(38, 10), created DateTime64(3), updated DateTime64(3), \
+                 booked DateTime, settled DateTime64(3, 'Asia/Tokyo')",
+            )
+        },
+        ..JSON
+    },
+    Scenario {
+        name: "large",
+        about: "Messages of 1 MB, each an array of events",
+        message: shapes::large,
+        fewer: 1000,
+        ..JSON
+    },
+    Scenario {
+        name: "bad",
+        about: "As `json`, with a tenth going to the dead-letter topic",
+        message: shapes::a_tenth_bad,
+        ..JSON
+    },
+];
+
+fn own_columns(columns: &str) -> String {
+    format!(
+        "CREATE TABLE events (event_id UUID, ts DateTime64(3, 'UTC'), {columns}) \
+         ENGINE = MergeTree ORDER BY ts"
+    )
 }
 
-#[derive(Clone)]
-pub struct Measurement {
-    pub cpu_micros_per_message: f64,
-    pub messages_per_second: f64,
-    pub peak_mebibytes: f64,
-    /// From the start of the process to its first pull.
-    pub start_millis: f64,
-}
-
-impl Scenario {
-    /// Measures from the first pull to the last ack, then checks what was stored.
-    pub async fn measure(self, messages: usize) -> Result<Measurement> {
-        let messages = messages.div_ceil(if self == Self::Debezium { debezium::LARGER } else { 1 });
-        let pubsub = Server::start().await?;
-        let subscription = self.publish_backlog(&pubsub, messages).await?;
-        let database = Database::create().await?;
-        let create_table = match self {
-            Self::ExactlyOnce => events::create_exactly_once_table,
-            _ => events::create_table,
-        };
-        if self != Self::Debezium {
-            database.sql(&create_table(TABLE)).await?;
-        }
-
-        let folder = tempfile::tempdir()?;
-        let mut consumer = match self {
-            Self::Plain => Consumer::spawn("plain-consumer", |command| {
-                command.args([pubsub.host(), &subscription, database.url(), database.name(), TABLE])
-            })?,
-            _ => self.start_rowmill(&pubsub, &subscription, &database, folder.path()).await?,
-        };
-        let (process, spawned) = (consumer.id()?, Instant::now());
-        let counters = || pubsub.counters(&subscription);
-        consumer.run_until(|| counters().streams_opened > 0).await?;
-        let (started, cpu_before) = (Instant::now(), usage::cpu_seconds(process)?);
-        consumer.run_until(|| counters().backlog == 0).await?;
-        let cpu = usage::cpu_seconds(process)? - cpu_before;
-        let measurement = Measurement {
-            cpu_micros_per_message: cpu * 1e6 / messages as f64,
-            messages_per_second: messages as f64 / started.elapsed().as_secs_f64(),
-            peak_mebibytes: usage::peak_mebibytes(process)?,
-            start_millis: (started - spawned).as_secs_f64() * 1e3,
-        };
-        drop(consumer);
-
-        let stored =
-            database.sql(&format!("SELECT count(), uniqExact(event_id) FROM {TABLE}")).await?;
-        ensure!(
-            stored == format!("{messages}\t{messages}"),
-            "{self}: {messages} events were published, but the rows and distinct events are {stored}"
-        );
-        // Or its merges would take CPU from the next run.
-        database.sql(&format!("DROP DATABASE {} SYNC", database.name())).await?;
-        Ok(measurement)
+impl ValueEnum for Scenario {
+    fn value_variants<'a>() -> &'a [Self] {
+        ALL
     }
 
-    async fn publish_backlog(self, pubsub: &Server, messages: usize) -> Result<String> {
-        let client = pubsub.client();
-        let (topic, encode): (_, fn(&Event) -> Vec<u8>) = if self == Self::Avro {
-            let schema = client.create_schema("event", events::AVRO_SCHEMA).await?;
-            let topic = client.create_topic_with_schema("events", &schema.name, Encoding::Binary);
-            (topic.await?, Event::avro)
-        } else {
-            (client.create_topic("events").await?, Event::json)
-        };
-        let options =
-            SubscriptionOptions { exactly_once: self == Self::ExactlyOnce, ordered: false };
-        let subscription = client.create_subscription("events", &topic, options).await?;
-        let backlog = events::generate(SEED).take(messages);
-        match self {
-            Self::Debezium => pubsub.publish(&topic, debezium::messages(backlog))?,
-            _ => pubsub.publish(&topic, backlog.map(|event| Message::new(encode(&event))))?,
-        };
-        Ok(subscription)
-    }
-
-    /// Everything that bears on speed is left at its default.
-    async fn start_rowmill(
-        self,
-        pubsub: &Server,
-        subscription: &str,
-        database: &Database,
-        folder: &Path,
-    ) -> Result<Consumer> {
-        let client = pubsub.client();
-        let dead_letters = client.create_topic("dead").await?;
-        client.create_subscription("dead", &dead_letters, SubscriptionOptions::default()).await?;
-        let delivery = match self {
-            Self::ExactlyOnce => "exactly-once",
-            _ => "at-least-once",
-        };
-        let mut config = format!(
-            r#"
-            delivery = "{delivery}"
-            source.subscription = "{subscription}"
-            clickhouse = {{ url = "{}", database = "{}", table = "{TABLE}" }}
-            dead_letter.topic = "{dead_letters}"
-            "#,
-            database.url(),
-            database.name(),
-        );
-        if matches!(self, Self::Passthrough | Self::Enrich | Self::Debezium) {
-            let module = repository().join(format!("target/transforms/{self}.wasm"));
-            config += &format!("transform.module = {module:?}");
-        }
-        if self == Self::Debezium {
-            config += "\ntables.create = true";
-        }
-        let path = folder.join("rowmill.toml");
-        fs::write(&path, config)?;
-        Consumer::rowmill(&path, pubsub.host(), &[("RUST_LOG", "warn")])
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name).help(self.about))
     }
 }

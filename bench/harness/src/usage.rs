@@ -1,30 +1,70 @@
-//! What a running process has used so far, from Linux's `/proc`.
+//! What a process uses, as Linux counts it.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+use tokio::process::Child;
 
-/// `USER_HZ`, which Linux fixes for the sake of this interface.
-const TICKS_PER_SECOND: f64 = 100.0;
+#[derive(Clone)]
+pub struct Cost {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mebibytes: f64,
+}
 
-/// User and system time of all threads.
+/// What a running process uses until `work` is done. The peak is that of its whole life.
+pub async fn during(process: u32, work: impl Future<Output = Result<()>>) -> Result<Cost> {
+    let (started, before) = (Instant::now(), cpu_seconds(process)?);
+    work.await?;
+    Ok(Cost {
+        seconds: started.elapsed().as_secs_f64(),
+        cpu_seconds: cpu_seconds(process)? - before,
+        peak_mebibytes: peak_mebibytes(process)?,
+    })
+}
+
+/// What a process that was just started uses until its exit, which must be a success.
+pub async fn watch(mut rowmill: Child) -> Result<Cost> {
+    let (process, started) = (rowmill.id().context("rowmill has exited")?, Instant::now());
+    // Until it is reaped, its CPU clock can still be read. Its memory cannot, so that is polled.
+    let unreaped = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT;
+    let mut exit = tokio::task::spawn_blocking(move || waitid(Id::Pid(pid(process)), unreaped));
+    let mut peak = 0.0;
+    while tokio::time::timeout(Duration::from_millis(20), &mut exit).await.is_err() {
+        peak = peak_mebibytes(process).unwrap_or(peak);
+    }
+    let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds(process)?);
+    let status = rowmill.wait().await?;
+    ensure!(status.success(), "rowmill ended with {status}");
+    Ok(Cost { seconds, cpu_seconds, peak_mebibytes: peak })
+}
+
+/// User and system time of all threads, ended ones too, from the scheduler's count of nanoseconds.
 pub fn cpu_seconds(process: u32) -> Result<f64> {
-    let stat = read(process, "stat")?;
-    let (_, after_name) = stat.rsplit_once(')').context("no process name")?;
-    let utime_and_stime = after_name.split_whitespace().skip(11).take(2);
-    let ticks: f64 = utime_and_stime.map(str::parse::<f64>).sum::<Result<_, _>>()?;
-    Ok(ticks / TICKS_PER_SECOND)
+    Ok(Duration::from(clock_getcpuclockid(pid(process))?.now()?).as_secs_f64())
+}
+
+pub fn children(parent: u32) -> Result<Vec<u32>> {
+    let ids =
+        fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    Ok(ids.filter(|&id| status(id, "PPid:").is_ok_and(|found| found == parent)).collect())
 }
 
 /// The most resident memory that it ever had.
-pub fn peak_mebibytes(process: u32) -> Result<f64> {
-    let status = read(process, "status")?;
-    let mut words = status.split_whitespace().skip_while(|&word| word != "VmHWM:");
-    let kibibytes: f64 = words.nth(1).context("no VmHWM")?.parse()?;
-    Ok(kibibytes / 1024.0)
+fn peak_mebibytes(process: u32) -> Result<f64> {
+    Ok(f64::from(status(process, "VmHWM:")?) / 1024.0)
 }
 
-fn read(process: u32, file: &str) -> Result<String> {
-    let path = format!("/proc/{process}/{file}");
-    fs::read_to_string(&path).with_context(|| format!("reading {path}; the benchmark needs Linux"))
+fn status(process: u32, key: &str) -> Result<u32> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let mut words = status.split_whitespace().skip_while(|&word| word != key);
+    Ok(words.nth(1).with_context(|| format!("no {key}"))?.parse()?)
+}
+
+fn pid(process: u32) -> Pid {
+    Pid::from_raw(process.cast_signed())
 }

@@ -1,0 +1,90 @@
+//! The ClickHouse server's CPU for rowmill's inserts, beside that for the same events as JSON.
+
+use anyhow::{Context, Result};
+use rowmill_devstack::clickhouse::Proxy;
+use rowmill_devstack::events::{self, create_table};
+
+use crate::backlog::{self, Outcome};
+use crate::scenario::{JSON, Scenario};
+use crate::stack::{Stack, post};
+use crate::{median, usage};
+
+const TABLES: [Scenario; 2] = [
+    Scenario {
+        name: "MergeTree",
+        tables: || create_table("events") + "; SYSTEM STOP MERGES events",
+        ..JSON
+    },
+    Scenario {
+        name: "Null",
+        tables: || format!("CREATE TABLE events ({}) ENGINE = Null", events::COLUMNS),
+        ..JSON
+    },
+];
+
+struct Run {
+    inserts: usize,
+    rowmill_seconds: f64,
+    json_seconds: f64,
+}
+
+pub async fn compare(events: usize, runs: usize) -> Result<()> {
+    println!("\nThe server's CPU µs an event, for {events} events, median of {runs}\n");
+    println!("| Table | Inserts | From rowmill | As JSONEachRow | Ratio |\n|---|--:|--:|--:|--:|");
+    for scenario in TABLES {
+        let mut all = Vec::new();
+        for _ in 0..runs {
+            let (inserts, rowmill_seconds) = from_rowmill(scenario, events).await?;
+            let json_seconds = as_json(scenario, events, inserts).await?;
+            all.push(Run { inserts, rowmill_seconds, json_seconds });
+        }
+        println!(
+            "| {} | {} | {:.2} | {:.2} | {:.2} |",
+            scenario.name,
+            median(&all, |run| run.inserts as f64),
+            median(&all, |run| run.rowmill_seconds) * 1e6 / events as f64,
+            median(&all, |run| run.json_seconds) * 1e6 / events as f64,
+            median(&all, |run| run.rowmill_seconds / run.json_seconds),
+        );
+    }
+    Ok(())
+}
+
+/// The number of inserts, and the CPU time for them and for the queries that go with them.
+async fn from_rowmill(scenario: Scenario, events: usize) -> Result<(usize, f64)> {
+    let mut stack = Stack::new(scenario).await?;
+    let (engine, counting) = (engine()?, Proxy::start(&stack.url).await?);
+    stack.url = counting.url().into();
+    let (outcome, mut rowmill) = (stack.publish(events)?, stack.start().await?);
+    let cost = usage::during(engine, stack.drain(&mut rowmill)).await?;
+    drop(rowmill);
+    stack.finish(kept(scenario, outcome)).await?;
+    Ok((counting.traffic().inserts, cost.cpu_seconds))
+}
+
+async fn as_json(scenario: Scenario, events: usize, inserts: usize) -> Result<f64> {
+    let stack = Stack::new(scenario).await?;
+    let (messages, outcome) = backlog::generate(scenario.message, events);
+    let lines: Vec<_> = messages.iter().map(|message| &message.data[..]).collect();
+    let cost = usage::during(engine()?, async {
+        for batch in lines.chunks(events.div_ceil(inserts)) {
+            post(&stack.database, "INSERT INTO events FORMAT JSONEachRow", batch.join(&b'\n'))
+                .await?;
+        }
+        Ok(())
+    })
+    .await?;
+    stack.finish(kept(scenario, outcome)).await?;
+    Ok(cost.cpu_seconds)
+}
+
+fn kept(scenario: Scenario, outcome: Outcome) -> Outcome {
+    if scenario.name == "Null" { Outcome { rows: 0, ..outcome } } else { outcome }
+}
+
+/// The devstack runs it under a supervisor, so it is this process's only grandchild.
+fn engine() -> Result<u32> {
+    let children = usage::children(std::process::id())?.into_iter();
+    let engine = children.flat_map(usage::children).flatten().next();
+    engine.context("only the devstack's own engine can be measured: unset DEVSTACK_CLICKHOUSE_URL")
+}
