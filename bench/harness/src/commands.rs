@@ -54,7 +54,7 @@ async fn replay() -> Result<Cost> {
     let stack = Stack::new(Scenario { settings: "dead_letter.table = 'dead'", ..JSON }).await?;
     let alter = "ALTER TABLE events MODIFY COLUMN session_id";
     stack.database.sql(&format!("{alter} FixedString(1)")).await?;
-    let outcome = stack.publish(DEAD_LETTERS)?;
+    let outcome = stack.publish_backlog(DEAD_LETTERS)?;
     stack.drain(&mut stack.start().await?).await?;
     stack.database.sql(&format!("{alter} String")).await?;
     let cost = run(&stack, "dlq replay").await?;

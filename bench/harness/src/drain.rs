@@ -60,7 +60,7 @@ async fn measure(scenario: Scenario, count: usize) -> Result<Run> {
         let (start, connections) = (spawned.elapsed(), push::connect(address).await?);
         (start, usage::during(rowmill.id()?, push::send(connections, requests)).await?)
     } else {
-        stack.pubsub.publish(&stack.topic, messages)?;
+        stack.publish(messages)?;
         let spawned = Instant::now();
         let mut consumer = stack.start().await?;
         (spawned.elapsed(), usage::during(consumer.id()?, stack.drain(&mut consumer)).await?)

@@ -55,7 +55,7 @@ async fn from_rowmill(scenario: Scenario, events: usize) -> Result<(usize, f64)>
     let mut stack = Stack::new(scenario).await?;
     let (engine, counting) = (engine()?, Proxy::start(&stack.url).await?);
     stack.url = counting.url().into();
-    let (outcome, mut rowmill) = (stack.publish(events)?, stack.start().await?);
+    let (outcome, mut rowmill) = (stack.publish_backlog(events)?, stack.start().await?);
     let cost = usage::during(engine, stack.drain(&mut rowmill)).await?;
     drop(rowmill);
     stack.finish(kept(scenario, outcome)).await?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use rowmill_devstack::clickhouse::Database;
 use rowmill_devstack::events::AVRO_SCHEMA;
-use rowmill_devstack::pubsub::{Counters, Server, SubscriptionOptions};
+use rowmill_devstack::pubsub::{Counters, Message, Server, SubscriptionOptions};
 use rowmill_devstack::{Consumer, repository};
 use tempfile::TempDir;
 
@@ -55,13 +55,18 @@ impl Stack {
         })
     }
 
-    pub fn publish(&self, count: usize) -> Result<Outcome> {
-        let (messages, outcome) = backlog::generate(self.scenario.message, count);
-        self.pubsub.publish(&self.topic, messages)?;
-        Ok(outcome)
+    /// Nothing of it is delivered before [`Self::drain`], or that work would escape the measurement.
+    pub fn publish(&self, messages: Vec<Message>) -> Result<()> {
+        self.pubsub.withhold(&self.subscription, true)?;
+        self.pubsub.publish(&self.topic, messages).map(drop)
     }
 
-    pub fn counters(&self) -> Counters {
+    pub fn publish_backlog(&self, count: usize) -> Result<Outcome> {
+        let (messages, outcome) = backlog::generate(self.scenario.message, count);
+        self.publish(messages).map(|()| outcome)
+    }
+
+    fn counters(&self) -> Counters {
         self.pubsub.counters(&self.subscription)
     }
 
@@ -112,6 +117,7 @@ impl Stack {
 
     /// Returns at the last ack.
     pub async fn drain(&self, consumer: &mut Consumer) -> Result<()> {
+        self.pubsub.withhold(&self.subscription, false)?;
         consumer.run_until(|| self.counters().backlog == 0).await
     }
 

@@ -44,7 +44,7 @@ pub async fn latency(seconds: usize) -> Result<()> {
 /// After a few messages, so that every part of the pipeline has started.
 pub async fn idle(seconds: usize) -> Result<()> {
     let stack = Stack::new(JSON).await?;
-    let (outcome, mut rowmill) = (stack.publish(1000)?, stack.start().await?);
+    let (outcome, mut rowmill) = (stack.publish_backlog(1000)?, stack.start().await?);
     stack.drain(&mut rowmill).await?;
     let cost = usage::during(rowmill.id()?, async {
         tokio::time::sleep(Duration::from_secs(seconds as u64)).await;

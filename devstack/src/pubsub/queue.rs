@@ -73,6 +73,8 @@ struct Sequence {
 #[derive(Default)]
 pub struct Queue {
     exactly_once: bool,
+    /// While this is set, nothing is delivered.
+    pub withheld: bool,
     entries: Vec<Entry>,
     /// Candidates for delivery. The first message of a sequence stands for all of it.
     ready: VecDeque<usize>,
@@ -127,7 +129,8 @@ impl Queue {
         let mut bytes_left = RESPONSE_BYTES.min(puller.window.bytes.saturating_sub(held.bytes));
         let expires = Instant::now() + puller.deadline;
         let mut response = Vec::new();
-        while response.len() < max_messages
+        while !self.withheld
+            && response.len() < max_messages
             && bytes_left > 0
             && let Some(first) = self.ready.pop_front()
         {

@@ -82,6 +82,12 @@ impl Server {
         subscription.expect("reading counters").counters()
     }
 
+    /// Stops or resumes deliveries, so that a measurement can begin before the first one.
+    pub fn withhold(&self, subscription: &str, withheld: bool) -> Result<()> {
+        self.service.subscription(subscription)?.update(|queue| queue.withheld = withheld);
+        Ok(())
+    }
+
     /// For each acked message, the time from its publishing to its ack.
     pub fn ack_delays(&self, subscription: &str) -> Result<Vec<Duration>> {
         Ok(self.service.subscription(subscription)?.update(|queue| queue.ack_delays.clone()))
