@@ -1,14 +1,14 @@
 //! JSON as tokens. Numbers stay digits.
 //!
-//! Punctuation, strings without escapes and plain numbers are read in place. All else is left to
-//! jiter, and so is every error.
+//! Punctuation, strings and plain numbers are read in place, in half of jiter's time. All else is
+//! left to jiter, and so is every error.
 
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use super::reader::{Cursor, Reader, Token};
-use super::scan::{digits_end, plain_text_end};
+use super::scan::{digits_end, plain_text_end, unescape};
 use crate::rejection::{Checked, Rejection};
 
 /// jiter refuses numbers of some thousands of digits.
@@ -17,9 +17,8 @@ const MAX_PLAIN_NUMBER_BYTES: usize = 100;
 pub struct JsonReader<'a> {
     text: &'a str,
     at: usize,
-    /// The last string that jiter read, and jiter's own buffer.
+    /// The last string that had escapes.
     unescaped: String,
-    tape: Vec<u8>,
 }
 
 /// Without the last string, which may be long.
@@ -40,7 +39,7 @@ impl<'a> JsonReader<'a> {
     }
 
     fn starting_at(text: &'a str, at: usize) -> Self {
-        Self { text, at, unescaped: String::new(), tape: Vec::new() }
+        Self { text, at, unescaped: String::new() }
     }
 
     /// Zero past the end.
@@ -91,7 +90,12 @@ impl<'a> JsonReader<'a> {
     }
 
     fn escaped_string(&mut self) -> Checked<&str> {
-        self.with_jiter(|jiter, out| jiter.next_str().map(|text| text.clone_into(out)))?;
+        match unescape(self.text, self.at + 1, &mut self.unescaped) {
+            Some(end) => self.at = end + 1,
+            None => {
+                self.with_jiter(|jiter, out| jiter.next_str().map(|text| text.clone_into(out)))?
+            }
+        }
         Ok(&self.unescaped)
     }
 
@@ -148,11 +152,9 @@ impl<'a> JsonReader<'a> {
         &mut self,
         read: impl FnOnce(&mut Jiter, &mut String) -> Result<T, JiterError>,
     ) -> Checked<T> {
-        let rest = &self.text.as_bytes()[self.at..];
-        let mut jiter = Jiter::with_tape(rest, std::mem::take(&mut self.tape));
+        let mut jiter = Jiter::new(&self.text.as_bytes()[self.at..]);
         let value = read(&mut jiter, &mut self.unescaped).map_err(|error| self.invalid(error))?;
         self.at += jiter.current_index();
-        self.tape = jiter.into_tape();
         Ok(value)
     }
 
@@ -251,6 +253,41 @@ impl Reader for JsonReader<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Reads every token, and writes it back as JSON.
+    fn rewritten(text: &[u8]) -> Checked<Vec<u8>> {
+        let (mut reader, mut out) = (JsonReader::new(text)?, Vec::new());
+        crate::decode::to_json::write_value(&mut reader, &mut out, 0)?;
+        if reader.at_end() { Ok(out) } else { Err(Rejection::undecodable("more follows")) }
+    }
+
+    #[test]
+    fn it_accepts_and_reads_what_jiter_does() {
+        let samples = [
+            r#"{"a":1,"b" : [-0, 1.50 ,2e3,1E-2,[],{ },[ ]],"":null,"k\u0065y":true,"é":false}"#,
+            r#"["a\"\\\/\b\f\n\r\t","\ud83c\udf5e\u00E9\u0000","мука 🌾 and more than sixteen bytes"]"#,
+            "[123456789012345678901234567890.123456789012345678901234567890,\t0,\r\n-1]",
+            r#"{"a":"\n"}"#,
+            "10",
+        ];
+        let pieces = b"{}[]\",:\\ \0\x1f\x7f/u-+.019eEdDntf\xc3";
+        let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..40_000 {
+            let mut text = random.choice(samples).unwrap().as_bytes().to_vec();
+            for _ in 0..random.usize(..3) {
+                let (at, piece) = (random.usize(..=text.len()), *random.choice(pieces).unwrap());
+                let end = (at + random.choice([0, 1, 1, 1, 1, 1000]).unwrap()).min(text.len());
+                text.splice(at..end, random.bool().then_some(piece));
+            }
+            let (ours, shown) = (rewritten(&text), String::from_utf8_lossy(&text));
+            let theirs = jiter::JsonValue::parse(&text, false).ok();
+            let read_back =
+                ours.as_ref().ok().map(|out| jiter::JsonValue::parse(out, false).unwrap());
+            assert_eq!(read_back, theirs, "{shown}");
+            accepted += usize::from(ours.is_ok());
+        }
+        assert!((10_000..30_000).contains(&accepted), "{accepted}");
+    }
 
     #[test]
     fn a_clone_reports_errors_at_their_place_in_the_whole_text() -> Checked {

@@ -1,4 +1,4 @@
-//! Searches JSON text sixteen bytes at a time.
+//! Finds where JSON's strings and numbers end, sixteen bytes at a time.
 
 use wide::u8x16;
 
@@ -11,6 +11,44 @@ pub fn plain_text_end(text: &[u8], from: usize) -> usize {
         let is_control = bytes.min(u8x16::splat(0x1f)).simd_eq(bytes);
         is_control | bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\'))
     })
+}
+
+/// Puts the string whose inside starts at `from` in `out`, and gives the place of its closing
+/// quote. `None` if it is not valid.
+pub fn unescape(text: &str, mut from: usize, out: &mut String) -> Option<usize> {
+    out.clear();
+    out.reserve(64);
+    loop {
+        let end = plain_text_end(text.as_bytes(), from);
+        out.push_str(&text[from..end]);
+        let (character, length) = match &text.as_bytes()[end..] {
+            [b'"', ..] => return Some(end),
+            [b'\\', same @ (b'"' | b'\\' | b'/'), ..] => (char::from(*same), 2),
+            [b'\\', b'n', ..] => ('\n', 2),
+            [b'\\', b'r', ..] => ('\r', 2),
+            [b'\\', b't', ..] => ('\t', 2),
+            [b'\\', b'b', ..] => ('\u{8}', 2),
+            [b'\\', b'f', ..] => ('\u{c}', 2),
+            escape => match char::from_u32(code_unit(escape)?.into()) {
+                Some(character) => (character, 6),
+                None => {
+                    let pair = [code_unit(escape)?, code_unit(&escape[6..])?];
+                    (char::decode_utf16(pair).next()?.ok()?, 12)
+                }
+            },
+        };
+        out.push(character);
+        from = end + length;
+    }
+}
+
+/// The number in the `\uXXXX` that `text` starts with.
+#[inline]
+fn code_unit(text: &[u8]) -> Option<u16> {
+    let digits: &[u8; 4] = text.strip_prefix(b"\\u")?.first_chunk()?;
+    digits
+        .iter()
+        .try_fold(0, |unit, digit| Some(unit << 4 | char::from(*digit).to_digit(16)? as u16))
 }
 
 #[inline(always)]

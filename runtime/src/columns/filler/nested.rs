@@ -41,16 +41,17 @@ impl Filler {
                     members.iter().filter(|(member, _)| Some(*member) == child).peekable();
                 if fed.peek().is_none() {
                     self.unknown_member(plan, field, key)?;
+                    reader.skip()?;
                 }
+                let value = reader.clone();
                 for (_, column) in fed {
                     if let Column::Array { ends, items } = &mut self.columns[*column] {
                         // Of two equal keys, the last wins.
                         items.truncate(ends[self.count]);
-                        let read = items.read_field(&mut reader.clone());
-                        read.map_err(|error| blame(*column, error))?;
+                        *reader = value.clone();
+                        items.read_field(reader).map_err(|error| blame(*column, error))?;
                     }
                 }
-                reader.skip()?;
             }
             for (_, column) in &members {
                 let extended = self.columns[*column].extend_last_array(length + 1);

@@ -2,6 +2,16 @@
 
 use ethnum::U256;
 
+/// All that 128 bits hold.
+const POWERS_OF_TEN: [u128; 39] = {
+    let (mut powers, mut exponent) = ([1; 39], 1);
+    while exponent < powers.len() {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
+
 /// `whole.fraction × 10^exponent`.
 #[derive(Clone, Copy, Debug)]
 pub struct Digits<'a> {
@@ -22,6 +32,7 @@ pub struct Scaled {
 
 impl<'a> Digits<'a> {
     /// Reads JSON's syntax, and also `+1`, `007`, `.5` and `5.`, with spaces around.
+    #[inline]
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let rest = &mut text.trim_ascii();
         let negative = take_sign(rest);
@@ -41,21 +52,28 @@ impl<'a> Digits<'a> {
     }
 
     /// The magnitude times 10^scale. `None` if that needs more than 256 bits.
+    #[inline]
     pub fn scaled(&self, scale: i64) -> Option<Scaled> {
         let written = (self.whole.len() + self.fraction.len()) as i64;
         let length = self.whole.len() as i64 + self.exponent + scale;
         let kept = length.clamp(0, written) as usize;
-        let mut digits = self.all().map(|digit| digit - b'0');
-        let head =
-            digits.by_ref().take(kept.min(19)).fold(0, |sum, digit| sum * 10 + u64::from(digit));
-        let mut magnitude = U256::from(head);
-        for digit in digits.by_ref().take(kept.saturating_sub(19)) {
-            magnitude = magnitude.checked_mul(U256::new(10))?.checked_add(digit.into())?;
-        }
-        if length > written && magnitude != 0 {
-            magnitude = magnitude.checked_mul(power_of_ten(length - written)?)?;
-        }
-        Some(Scaled { magnitude, exact: digits.all(|digit| digit == 0) })
+        let (whole, cut_whole) = self.whole.split_at(kept.min(self.whole.len()));
+        let (fraction, cut_fraction) = self.fraction.split_at(kept - whole.len());
+        let exact = cut_whole.iter().chain(cut_fraction).all(|digit| *digit == b'0');
+        let zeros = (length - written).max(0);
+        let mut digits = whole.iter().chain(fraction).map(|digit| digit - b'0');
+        let magnitude = if length < POWERS_OF_TEN.len() as i64 {
+            let value = digits.fold(0, |sum, digit| sum * 10 + u128::from(digit));
+            U256::new(value * POWERS_OF_TEN[zeros as usize])
+        } else {
+            let add =
+                |sum: U256, digit: u8| sum.checked_mul(U256::new(10))?.checked_add(digit.into());
+            match digits.try_fold(U256::ZERO, add)? {
+                U256::ZERO => U256::ZERO,
+                value => value.checked_mul(power_of_ten(zeros)?)?,
+            }
+        };
+        Some(Scaled { magnitude, exact })
     }
 
     pub fn is_zero(&self) -> bool {
@@ -93,8 +111,7 @@ impl<'a> Digits<'a> {
 }
 
 pub fn power_of_ten(exponent: i64) -> Option<U256> {
-    let exponent = u32::try_from(exponent).ok()?;
-    10_u128.checked_pow(exponent).map(U256::new).or_else(|| U256::new(10).checked_pow(exponent))
+    U256::new(10).checked_pow(exponent.try_into().ok()?)
 }
 
 /// The common case: an integer of up to 19 digits, with nothing around it.

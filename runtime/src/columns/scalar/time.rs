@@ -77,6 +77,9 @@ impl TimeType {
         match (token, &self.format) {
             (Token::Time(time), _) => typed_moment(time),
             (Token::Text(text), Some(format)) => calendar::parse_with_format(text, format),
+            (Token::Text(text), None) if let Some(moment) = calendar::parse_common(text) => {
+                Ok(moment)
+            }
             (Token::Text(text), None) if Digits::parse(text.as_bytes()).is_none() => {
                 calendar::parse(text)
             }
@@ -91,7 +94,7 @@ impl TimeType {
             }
             _ => {
                 let nanos = with_digits(token, |digits| {
-                    to_nanos(digits, self.unit.map_or_else(|| infer_unit(digits), Ok)?)
+                    self.unit.map_or_else(|| plausible_nanos(digits), |unit| to_nanos(digits, unit))
                 })?;
                 let seconds = i64::try_from(nanos.div_euclid(NANOS)).map_err(|_| OUT_OF_RANGE)?;
                 Ok(Moment { seconds, nanos: nanos.rem_euclid(NANOS) as u32, offset: Some(0) })
@@ -141,12 +144,13 @@ fn typed_moment(Time { clock, digits, ticks }: Time) -> Fit<Moment> {
     }
 }
 
-fn infer_unit(digits: Digits) -> Fit<EpochUnit> {
+/// In the only unit that makes it a plausible epoch time.
+fn plausible_nanos(digits: Digits) -> Fit<i128> {
     let nanos_range = PLAUSIBLE_EPOCH.start * NANOS..PLAUSIBLE_EPOCH.end * NANOS;
-    let plausible = |nanos| digits.is_zero() || nanos_range.contains(&nanos);
+    let plausible = |nanos: &i128| nanos_range.contains(nanos) || digits.is_zero();
     [EpochUnit::Seconds, EpochUnit::Millis, EpochUnit::Micros, EpochUnit::Nanos]
         .into_iter()
-        .find(|unit| to_nanos(digits, *unit).is_ok_and(plausible))
+        .find_map(|unit| to_nanos(digits, unit).ok().filter(plausible))
         .ok_or("no unit makes it an epoch time in 2001–2106; set the column's epoch_unit")
 }
 
