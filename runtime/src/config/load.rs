@@ -19,6 +19,7 @@ const SECTIONS: &[&str] = &[
     "flush",
     "push",
     "source",
+    "tables",
     "transform",
 ];
 
