@@ -17,7 +17,14 @@ pub struct Message {
     pub encoding: Encoding,
 }
 
+/// A message's publish time and id. Ids alone repeat across topics.
+pub type MessageKey = (i64, Bytes);
+
 impl Message {
+    pub fn key(&self) -> MessageKey {
+        (self.publish_time_nanos, self.id.clone())
+    }
+
     /// About the bytes that the publisher sent.
     pub fn size(&self) -> usize {
         self.data.len() + self.ordering_key.len() + self.attributes.0.len()
@@ -84,7 +91,7 @@ impl<K: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(K, V)> for Attributes {
             entry.clear();
             write_field(1, key.as_ref(), &mut entry);
             write_field(2, value.as_ref(), &mut entry);
-            write_field(Self::TAG as u32, &entry, &mut all);
+            write_field(Self::TAG, &entry, &mut all);
         }
         Self(all.into())
     }

@@ -1,6 +1,11 @@
-//! Protobuf's fields as slices, for what comes with every message. prost would copy or share each.
+//! Protobuf's fields as slices, for what comes with every message: prost would copy or share each.
+//! ClickHouse and Avro use the same varints.
 
-use prost::encoding::{WireType, encode_key, encode_varint};
+// The wire types, except those of groups, which Pub/Sub does not have.
+const VARINT: u64 = 0;
+const FIXED_64: u64 = 1;
+const BYTES: u64 = 2;
+const FIXED_32: u64 = 5;
 
 /// A field's value. A number has no bytes, and bytes have their length as their number.
 pub struct Field<'a> {
@@ -13,18 +18,18 @@ pub struct Field<'a> {
 #[inline(always)]
 pub fn read_field<'a>(rest: &mut &'a [u8]) -> Option<Field<'a>> {
     let key = read_varint(rest)?;
-    let (number, length) = match WireType::try_from(key & 7).ok()? {
-        WireType::LengthDelimited => read_varint(rest).map(|length| (length, length))?,
-        WireType::Varint => (read_varint(rest)?, 0),
-        WireType::SixtyFourBit => (0, 8),
-        WireType::ThirtyTwoBit => (0, 4),
-        WireType::StartGroup | WireType::EndGroup => return None,
+    let (number, length) = match key & 7 {
+        BYTES => read_varint(rest).map(|length| (length, length))?,
+        VARINT => (read_varint(rest)?, 0),
+        FIXED_64 => (0, 8),
+        FIXED_32 => (0, 4),
+        _ => return None,
     };
     Some(Field { tag: key >> 3, number, bytes: rest.split_off(..usize::try_from(length).ok()?)? })
 }
 
 #[inline(always)]
-fn read_varint(rest: &mut &[u8]) -> Option<u64> {
+pub fn read_varint(rest: &mut &[u8]) -> Option<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
         let byte = rest.split_off_first()?;
@@ -36,8 +41,18 @@ fn read_varint(rest: &mut &[u8]) -> Option<u64> {
     None
 }
 
-pub fn write_field(tag: u32, bytes: &[u8], out: &mut Vec<u8>) {
-    encode_key(tag, WireType::LengthDelimited, out);
-    encode_varint(bytes.len() as u64, out);
+#[inline]
+pub fn write_field(tag: u64, bytes: &[u8], out: &mut Vec<u8>) {
+    write_varint(tag << 3 | BYTES, out);
+    write_varint(bytes.len() as u64, out);
     out.extend_from_slice(bytes);
+}
+
+#[inline]
+pub fn write_varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
 }

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 
 use super::client::Server;
-use super::table::{DEDUPLICATES, Table};
+use super::definition::DEDUPLICATES;
+use super::table::Table;
 use crate::failure::Failure;
 use crate::sql;
 use crate::sql::exactly_once::{
@@ -98,10 +99,22 @@ fn add_projection(name: &str, is_replacing: bool, has_setting_for_deletes: bool)
         .collect()
 }
 
-fn set_window(name: &str, engine: &str) -> String {
-    let is_replicated = engine.starts_with("Replicated") || engine.starts_with("Shared");
-    let window = if is_replicated { REPLICATED_WINDOW } else { WINDOW };
+/// Makes a table remember deduplication tokens.
+pub fn set_window(name: &str, engine: &str) -> String {
+    let window = if is_replicated(engine) { REPLICATED_WINDOW } else { WINDOW };
     format!("ALTER TABLE {name} MODIFY SETTING {window}")
+}
+
+/// Undoes [`set_window`].
+pub fn clear_window(name: &str, engine: &str) -> String {
+    match is_replicated(engine) {
+        true => format!("ALTER TABLE {name} MODIFY SETTING replicated_deduplication_window = 0"),
+        false => format!("ALTER TABLE {name} RESET SETTING non_replicated_deduplication_window"),
+    }
+}
+
+fn is_replicated(engine: &str) -> bool {
+    engine.starts_with("Replicated") || engine.starts_with("Shared")
 }
 
 /// What is wrong with the tables that some views feed, directly or through others.

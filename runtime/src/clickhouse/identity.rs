@@ -4,8 +4,9 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::client::Server;
-use super::table::{Definition, Table};
-use crate::columns::{DefaultKind, MESSAGE_ID, PUBLISH_TIME, ROW_INDEX};
+use super::definition::Definition;
+use super::table::Table;
+use crate::columns::{MESSAGE_ID, PUBLISH_TIME, ROW_INDEX};
 use crate::failure::Failure;
 use crate::message::Message;
 use crate::sql;
@@ -24,11 +25,8 @@ pub struct Identity {
 impl Identity {
     pub fn of(table: &Definition) -> Option<Self> {
         let kind = |name: &str| {
-            let is_stored = |kind| matches!(kind, DefaultKind::None | DefaultKind::Default);
-            let column = table
-                .columns
-                .iter()
-                .find(|column| column.name == name && is_stored(column.default_kind));
+            let column =
+                table.columns.iter().find(|column| column.name == name && column.is_stored());
             column.map(|column| column.kind.as_str())
         };
         let time_type = kind(PUBLISH_TIME)?;
@@ -59,10 +57,10 @@ impl Table {
         let Some(Identity { time_type, tick_nanos }) = &self.identity else {
             return Ok(Vec::new());
         };
-        let (table, engine) = (&self.sql_name, &self.definition.engine);
-        if engine.starts_with("Replicated") {
-            // A replica that lags would answer "not there".
-            server.execute(format!("SYSTEM SYNC REPLICA {table} LIGHTWEIGHT")).await?;
+        let table = &self.sql_name;
+        // A replica that lags would answer "not there".
+        if let Some(sync) = self.definition.sync_statement(table) {
+            server.execute(sync).await?;
         }
         let ticks = |message: &Message| message.publish_time_nanos.div_euclid(*tick_nanos);
         let mut times: Vec<_> = messages.iter().map(|message| ticks(message)).collect();

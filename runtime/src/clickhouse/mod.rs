@@ -2,6 +2,7 @@
 
 mod address;
 mod client;
+mod definition;
 mod errors;
 mod fence;
 pub mod guarantee;
@@ -12,5 +13,6 @@ mod table;
 mod tls;
 
 pub use client::{Client, Server};
+pub use definition::Definition;
 pub use insert::{InsertFailure, Unsettled};
-pub use table::{Definition, Table};
+pub use table::Table;

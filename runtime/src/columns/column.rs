@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use prost::encoding::{decode_varint, encode_varint};
-
 use super::json::JsonColumn;
 use super::scalar::Scalar;
 use super::variant::Variant;
+use crate::protobuf::{read_varint, write_varint};
 use crate::rejection::{Checked, Rejection};
 
 #[derive(Clone, Debug)]
@@ -55,10 +54,7 @@ pub struct Strings {
 impl Strings {
     #[inline(always)]
     pub fn push(&mut self, bytes: &[u8]) {
-        match u8::try_from(bytes.len()) {
-            Ok(length @ ..0x80) => self.data.push(length),
-            _ => encode_varint(bytes.len() as u64, &mut self.data),
-        }
+        write_varint(bytes.len() as u64, &mut self.data);
         self.data.extend_from_slice(bytes);
         self.ends.push(self.data.len());
     }
@@ -70,7 +66,7 @@ impl Strings {
 
     pub fn get(&self, row: usize) -> &[u8] {
         let mut encoded = self.encoded(row..row + 1);
-        _ = decode_varint(&mut encoded);
+        _ = read_varint(&mut encoded);
         encoded
     }
 

@@ -1,13 +1,12 @@
 //! Dynamic columns: each value is sent with a type that holds it exactly.
 
-use prost::encoding::{decode_varint, encode_varint};
-
 use super::column::Strings;
 use super::read::unfit;
 use super::scalar::number::{Decimal, Integer, OUT_OF_RANGE, to_f64, with_digits};
 use super::scalar::{Fit, Scalar};
 use crate::decode::{Reader, Token, deeper, to_json};
 use crate::limits::MAX_EXPANDED_BYTES;
+use crate::protobuf::{read_varint, write_varint};
 use crate::rejection::{Checked, Rejection, Stage};
 
 // ClickHouse's binary encoding of types.
@@ -59,7 +58,7 @@ fn write<R: Reader>(reader: &mut R, out: &mut Vec<u8>, depth: usize) -> Checked 
                 write(reader, &mut entries, depth)?;
             }
             out.extend([MAP, STRING].iter().chain(&DYNAMIC));
-            encode_varint(starts.len() as u64, out);
+            write_varint(starts.len() as u64, out);
             out.extend(entries);
         }
         scalar => write_scalar(scalar, out).map_err(|reason| unfit(scalar, reason))?,
@@ -73,7 +72,7 @@ fn write_array(items: &[u8], starts: &[usize], out: &mut Vec<u8>) {
     let is_plain = ![NOTHING, DECIMAL256, ARRAY, MAP].contains(&kind);
     if is_plain && starts.iter().all(|start| items[*start] == kind) {
         out.extend([ARRAY, kind]);
-        encode_varint(starts.len() as u64, out);
+        write_varint(starts.len() as u64, out);
         let ends = starts.iter().skip(1).copied().chain([items.len()]);
         starts
             .iter()
@@ -81,7 +80,7 @@ fn write_array(items: &[u8], starts: &[usize], out: &mut Vec<u8>) {
             .for_each(|(start, end)| out.extend_from_slice(&items[start + 1..end]));
     } else {
         out.extend([ARRAY].iter().chain(&DYNAMIC));
-        encode_varint(starts.len() as u64, out);
+        write_varint(starts.len() as u64, out);
         out.extend_from_slice(items);
     }
 }
@@ -129,7 +128,7 @@ fn write_number(token: Token, out: &mut Vec<u8>) -> Fit {
 }
 
 fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
-    encode_varint(bytes.len() as u64, out);
+    write_varint(bytes.len() as u64, out);
     out.extend_from_slice(bytes);
 }
 
@@ -143,7 +142,7 @@ fn render_as(kind: u8, encoded: &mut &[u8], out: &mut Vec<u8>) {
     fn take<'a>(encoded: &mut &'a [u8], bytes: usize) -> &'a [u8] {
         encoded.split_off(..bytes).expect("the value is whole")
     }
-    let length = |encoded: &mut &[u8]| decode_varint(encoded).unwrap_or(0) as usize;
+    let length = |encoded: &mut &[u8]| read_varint(encoded).unwrap_or(0) as usize;
     let scalar = match kind {
         BOOL => Some(Scalar::Bool),
         FLOAT32 => Some(Scalar::Float32),

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use prost::encoding::encode_varint;
-
 use super::column::{Column, span};
 use super::variant;
+use crate::protobuf::write_varint;
 
 /// Which of a column's rows go into a block, in order.
 pub type Selection = [Range<usize>];
@@ -20,11 +19,11 @@ const JSON_AS_TEXT: u64 = 1;
 /// `columns` gives each one's name, type and values.
 pub fn write_block(columns: &[(&str, &str, &Column)], rows: &Selection, out: &mut Vec<u8>) {
     let row_count = count(rows);
-    encode_varint(columns.len() as u64, out);
-    encode_varint(row_count as u64, out);
+    write_varint(columns.len() as u64, out);
+    write_varint(row_count as u64, out);
     for (name, kind, column) in columns {
         for text in [name, kind] {
-            encode_varint(text.len() as u64, out);
+            write_varint(text.len() as u64, out);
             out.extend_from_slice(text.as_bytes());
         }
         if row_count > 0 {

@@ -24,6 +24,13 @@ pub struct ColumnDefinition {
     pub default_expression: String,
 }
 
+impl ColumnDefinition {
+    /// Whether what is written to it can be read back.
+    pub fn is_stored(&self) -> bool {
+        matches!(self.default_kind, DefaultKind::None | DefaultKind::Default)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum DefaultKind {

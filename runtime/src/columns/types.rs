@@ -21,6 +21,13 @@ pub struct Calendar {
     pub wide: bool,
 }
 
+impl Calendar {
+    /// What holds on any server whose zone is UTC.
+    pub fn narrow_utc() -> Self {
+        Self { server_zone: "UTC".into(), wide: false }
+    }
+}
+
 pub struct TypeReader<'a> {
     pub calendar: &'a Calendar,
     pub config: &'a ColumnConfig,

@@ -1,5 +1,6 @@
 //! Tokens as text and as JSON, for columns that hold them so.
 
+use std::fmt::Display;
 use std::io::Write;
 
 use base64::Engine;
@@ -53,6 +54,17 @@ fn write_time(Time { clock, digits, ticks }: Time, out: &mut Vec<u8>) {
             out.push(b'Z');
         }
     }
+}
+
+/// An integer times 10^-scale, with every one of its decimal places.
+pub fn decimal(unscaled: impl Display, scale: usize) -> String {
+    let mut text = unscaled.to_string();
+    let sign = usize::from(text.starts_with('-'));
+    text.insert_str(sign, &"0".repeat((sign + scale + 1).saturating_sub(text.len())));
+    if scale > 0 {
+        text.insert(text.len() - scale, '.');
+    }
+    text
 }
 
 pub fn write_string(text: &str, out: &mut Vec<u8>) {

@@ -139,7 +139,7 @@ impl Load {
         }
 
         let default = &config.clickhouse.table;
-        let patterns: Vec<_> = config.clickhouse.tables.iter().chain([default]).cloned().collect();
+        let patterns = config.clickhouse.table_patterns();
         let definitions =
             patiently("reach ClickHouse", || Definition::fetch(client.server(), &patterns)).await?;
         let hints = Hints::new(config, &definitions);

@@ -7,11 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use crate::clickhouse::{Client, Definition};
+use crate::clickhouse::{Client, Definition, guarantee};
 use crate::columns::PUBLISH_TIME;
 use crate::failure::patiently;
 use crate::sql;
-use crate::sql::exactly_once::WINDOW;
 
 const SIDE_PREFIX: &str = "_rowmill_load_";
 
@@ -141,7 +140,7 @@ impl Target {
         .await?;
         if !self.definition.deduplicates {
             // So that an insert whose answer was lost is not stored twice, even without identity columns.
-            execute(&self.client, &format!("ALTER TABLE {sql_name} MODIFY SETTING {WINDOW}"))
+            execute(&self.client, &guarantee::set_window(&sql_name, &self.definition.engine))
                 .await?;
         }
         Ok(SideTable { name, sql_name, target: self })
@@ -193,18 +192,14 @@ impl SideTable {
     pub async fn swap_in(&self, mode: Mode) -> Result<()> {
         let (side, Target { client, sql_name: target, definition, .. }) =
             (&self.sql_name, &self.target);
-        if definition.engine.starts_with("Replicated") {
-            execute(client, &format!("SYSTEM SYNC REPLICA {side} LIGHTWEIGHT")).await?;
+        if let Some(sync) = definition.sync_statement(side) {
+            execute(client, &sync).await?;
         }
         if mode == Mode::ReplacePartitions {
             return self.swap_partitions().await;
         }
         if !definition.deduplicates {
-            execute(
-                client,
-                &format!("ALTER TABLE {side} RESET SETTING non_replicated_deduplication_window"),
-            )
-            .await?;
+            execute(client, &guarantee::clear_window(side, &definition.engine)).await?;
         }
         // Never tried again, as a second exchange would undo the first.
         if let Err(failure) =

@@ -1,10 +1,9 @@
 //! The view that gives each version in a journal the time in which it was valid.
 
-use std::hash::BuildHasher;
-
 use rowmill_sdk::declare::{
     CHANGED_AT, IS_DELETED, KEY, MOVED_FROM, Mode, OVERRIDES_UNTIL, UNCHANGED, VERSION,
 };
+use twox_hash::XxHash3_128;
 
 use super::layout::{Layout, table_name};
 use super::resolver::Rules;
@@ -17,10 +16,10 @@ pub fn name(base: &str) -> String {
     format!("{base}__history")
 }
 
-/// Tells whether a view was made for the journal's present columns.
+/// Tells whether a view was made for the journal's present columns. Every build must agree.
 pub fn comment(journal: &Layout) -> String {
     let columns: Vec<_> = journal.columns.iter().map(|c| (&c.name, &c.kind)).collect();
-    format!("{MARK}{:x}", foldhash::quality::FixedState::default().hash_one(columns))
+    format!("{MARK}{:x}", XxHash3_128::oneshot(sql::json(&columns).as_bytes()))
 }
 
 /// A version is valid until the next or a truncation. Times that run against the versions are

@@ -198,7 +198,7 @@ fn is_scalar(name: &str, arguments: &[&str], text: &str) -> bool {
         }
         _ => arguments.is_empty(),
     };
-    let calendar = Calendar { server_zone: "UTC".into(), wide: false };
+    let calendar = Calendar::narrow_utc();
     (NAMES.contains(&name) || integer(name).is_some())
         && arguments_fit
         && TypeReader { calendar: &calendar, config: &Default::default() }.column(text).is_some()

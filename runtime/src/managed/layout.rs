@@ -104,8 +104,7 @@ impl Layout {
 
     /// The names of the columns that an insert can give.
     pub fn stored(&self) -> impl Iterator<Item = &str> {
-        let is_stored = |kind| matches!(kind, DefaultKind::None | DefaultKind::Default);
-        let columns = self.columns.iter().filter(move |column| is_stored(column.default_kind));
+        let columns = self.columns.iter().filter(|column| column.is_stored());
         columns.map(|column| column.name.as_str())
     }
 

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 
 use crate::columns::Plan;
 use crate::managed::Resolver;
-use crate::message::Message;
+use crate::message::{Message, MessageKey};
 use crate::rejection::{Checked, Rejection, Stage, shorten};
 
 #[derive(Clone)]
@@ -66,9 +65,6 @@ impl Destinations {
 #[derive(Clone, Default)]
 pub struct Held(HashMap<Arc<str>, HashMap<MessageKey, Vec<u32>>>);
 
-/// A message's publish time and id.
-type MessageKey = (i64, Bytes);
-
 impl Held {
     #[inline]
     pub fn rows(&self, table: &str, message: &Message) -> &[u32] {
@@ -76,15 +72,10 @@ impl Held {
             return &[];
         }
         let messages = self.0.get(table);
-        messages
-            .and_then(|held| held.get(&(message.publish_time_nanos, message.id.clone())))
-            .map_or(&[], Vec::as_slice)
+        messages.and_then(|held| held.get(&message.key())).map_or(&[], Vec::as_slice)
     }
 
     pub fn insert(&mut self, table: &Arc<str>, message: &Message, rows: Vec<u32>) {
-        self.0
-            .entry(table.clone())
-            .or_default()
-            .insert((message.publish_time_nanos, message.id.clone()), rows);
+        self.0.entry(table.clone()).or_default().insert(message.key(), rows);
     }
 }

@@ -104,7 +104,7 @@ mod tests {
     use super::*;
     use crate::protobuf::write_field;
 
-    fn field(tag: u32, parts: &[&[u8]]) -> Vec<u8> {
+    fn field(tag: u64, parts: &[&[u8]]) -> Vec<u8> {
         let mut out = Vec::new();
         write_field(tag, &parts.concat(), &mut out);
         out

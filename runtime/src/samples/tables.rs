@@ -26,7 +26,12 @@ impl Tables {
     /// No tables but those that the samples declare.
     pub fn managed(config: &Config) -> Self {
         let default = config.clickhouse.default_table();
-        Self { all: Vec::new(), calendar: utc(), default, managed: Rehearsal::new(config) }
+        Self {
+            all: Vec::new(),
+            calendar: Calendar::narrow_utc(),
+            default,
+            managed: Rehearsal::new(config),
+        }
     }
 
     /// Lets declarations name these tables, and add others.
@@ -73,7 +78,9 @@ impl Tables {
             "the table {}.{table} does not exist",
             client.database
         );
-        let calendar = found.first().map_or_else(utc, |definition| definition.calendar.clone());
+        let calendar = found
+            .first()
+            .map_or_else(Calendar::narrow_utc, |definition| definition.calendar.clone());
         let all = found.into_iter().map(|table| (table.name, table.columns)).collect();
         Ok(Self { all, calendar, default, managed: Rehearsal::default() })
     }
@@ -107,7 +114,7 @@ impl Tables {
         let tables = create_table::parse(sql)?;
         let default = tables.first().map(|table| table.name.clone());
         let all = tables.into_iter().map(|table| (table.name, table.columns)).collect();
-        Ok(Self { all, calendar: utc(), default, managed: Rehearsal::default() })
+        Ok(Self { all, calendar: Calendar::narrow_utc(), default, managed: Rehearsal::default() })
     }
 
     pub fn recipe(&self, mapping: &Mapping, module: Option<Arc<Module>>) -> Result<Recipe> {
@@ -139,9 +146,4 @@ fn matches(pattern: &str, name: &str) -> bool {
         middle.split('*').try_fold(inside, |rest: &str, part| Some(rest.split_once(part)?.1))
     };
     inside.and_then(find_each).is_some()
-}
-
-/// What holds on any server whose zone is UTC.
-fn utc() -> Calendar {
-    Calendar { server_zone: "UTC".into(), wide: false }
 }

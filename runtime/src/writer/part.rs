@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use foldhash::{HashSet, HashSetExt};
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::clickhouse::Unsettled;
-use crate::message::Message;
+use crate::message::{Message, MessageKey};
 use crate::mill::{Block, Destinations, Held, Piece, Recipe, Workers};
 use crate::telemetry::{METRICS, Outcome};
 
@@ -22,7 +21,7 @@ pub struct Part {
     /// The tables that have all of their rows.
     stored: BTreeSet<Arc<str>>,
     /// The messages that were rejected when a table was stored, and so have no rows in it.
-    passed_over: Arc<HashSet<(i64, Bytes)>>,
+    passed_over: Arc<HashSet<MessageKey>>,
     /// Changes whenever the rows do: the server drops other rows under a token that it knows.
     pub token: Uuid,
     pub unsettled: Option<Unsettled>,
@@ -92,7 +91,7 @@ impl Part {
         self.stored.insert(table);
         self.resend = None;
         for Piece { chunk, milled, .. } in &self.pieces {
-            let rejected = milled.rejected.iter().map(|(at, _)| identity(&chunk.messages[*at]));
+            let rejected = milled.rejected.iter().map(|(at, _)| chunk.messages[*at].key());
             Arc::make_mut(&mut self.passed_over).extend(rejected);
         }
     }
@@ -124,7 +123,7 @@ impl Part {
             let messages = &piece.chunk.messages;
             let newest_first = (0..messages.len()).rev();
             let mut repeated: Vec<_> =
-                newest_first.filter(|at| !seen.insert(identity(&messages[*at]))).collect();
+                newest_first.filter(|at| !seen.insert(messages[*at].key())).collect();
             repeated.reverse();
             copies.push(repeated);
         }
@@ -176,7 +175,7 @@ impl Part {
         }
         for (index, Piece { chunk, milled, .. }) in self.pieces.iter_mut().enumerate() {
             let is_revived = |at: &usize| {
-                self.passed_over.contains(&identity(&chunk.messages[*at]))
+                self.passed_over.contains(&chunk.messages[*at].key())
                     && milled.rejected.binary_search_by_key(at, |(at, _)| *at).is_err()
             };
             let revived: Vec<_> = (0..chunk.messages.len()).filter(is_revived).collect();
@@ -206,8 +205,4 @@ impl Part {
         }
         [second, self]
     }
-}
-
-fn identity(message: &Message) -> (i64, Bytes) {
-    (message.publish_time_nanos, message.id.clone())
 }

@@ -2,12 +2,12 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use ethnum::{I256, U256};
+use ethnum::I256;
 use uuid::Uuid;
 
 use super::Scalar;
 use super::time::TimeKind;
-use crate::decode::to_json::{write_scalar, write_string};
+use crate::decode::to_json::{self, write_scalar, write_string};
 use crate::decode::{Clock, Time, Token};
 
 impl Scalar {
@@ -25,7 +25,9 @@ impl Scalar {
                 };
                 write_scalar(token, out);
             }
-            Self::Decimal(decimal) => write_string(&with_point(signed(), decimal.scale), out),
+            Self::Decimal(decimal) => {
+                write_string(&to_json::decimal(signed(), decimal.scale.into()), out)
+            }
             Self::Float64 => float(f64::from_bits(unsigned().as_u64()), out),
             Self::Float32 => float(f32::from_bits(unsigned().as_u32()).into(), out),
             Self::BFloat16 => float(f32::from_bits(unsigned().as_u32() << 16).into(), out),
@@ -64,19 +66,10 @@ fn widen(stored: &[u8], signed: bool) -> I256 {
     I256::from_le_bytes(bytes)
 }
 
-fn with_point(unscaled: I256, scale: u8) -> String {
-    let (scale, magnitude): (usize, U256) = (scale.into(), unscaled.unsigned_abs());
-    let mut text = format!("{magnitude:0width$}", width = scale + 1);
-    if scale > 0 {
-        text.insert(text.len() - scale, '.');
-    }
-    if unscaled < 0 { format!("-{text}") } else { text }
-}
-
 fn clock_time(ticks: i64, digits: u8) -> String {
     let per_minute = 60 * 10_i64.pow(digits.into());
     let (sign, minutes) = (if ticks < 0 { "-" } else { "" }, ticks.abs() / per_minute);
-    let seconds = with_point((ticks.abs() % per_minute).into(), digits);
+    let seconds = to_json::decimal(ticks.abs() % per_minute, digits.into());
     let width = 2 + usize::from(digits) + usize::from(digits > 0);
     format!("{sign}{:02}:{:02}:{seconds:0>width$}", minutes / 60, minutes % 60)
 }

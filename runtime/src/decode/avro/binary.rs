@@ -1,14 +1,13 @@
 //! Avro's binary encoding as tokens. Nothing is allocated on the word of a length in the input.
 
-use std::io::Write;
-
 use ethnum::I256;
 use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
 use super::invalid;
 use super::schema::{Node, Schema};
 use crate::decode::reader::{checked_text, utf8};
-use crate::decode::{Cursor, Documents, Reader, Time, Token};
+use crate::decode::{Cursor, Documents, Reader, Time, Token, to_json};
 use crate::rejection::{Checked, Rejection};
 
 /// Nulls and empty records take no bytes, so a few bytes could claim endless work. Values are
@@ -116,24 +115,20 @@ impl<'a> AvroReader<'a> {
         if excess.iter().any(|byte| *byte != padding) || unscaled.is_negative() != negative {
             return Err(invalid("a decimal is wider than 256 bits"));
         }
-        self.text.clear();
-        self.text.extend(negative.then_some(b'-'));
-        let magnitude = unscaled.unsigned_abs();
-        match usize::try_from(scale) {
-            Ok(scale @ 1..=100) => {
-                _ = write!(self.text, "{magnitude:0width$}", width = scale + 1);
-                self.text.insert(self.text.len() - scale, b'.');
-            }
-            Ok(0) => _ = write!(self.text, "{magnitude}"),
-            _ => _ = write!(self.text, "{magnitude}e{}", -i128::from(scale)),
-        }
+        let text = match (usize::try_from(scale), i64::try_from(unscaled)) {
+            // Wide integers are slow to print.
+            (Ok(scale @ ..=100), Ok(small)) => to_json::decimal(small, scale),
+            (Ok(scale @ ..=100), _) => to_json::decimal(unscaled, scale),
+            _ => format!("{unscaled}e{}", -i128::from(scale)),
+        };
+        self.text = text.into_bytes();
         Ok(Token::Number(&self.text))
     }
 
     fn uuid(&mut self, bytes: &[u8]) -> Checked<Token<'_>> {
-        self.text.clear();
-        _ = write!(self.text, "{}", Uuid::from_slice(bytes).map_err(invalid)?);
-        utf8(&self.text).map(Token::Text)
+        self.text.resize(Hyphenated::LENGTH, 0);
+        let uuid = Hyphenated::from_uuid(Uuid::from_slice(bytes).map_err(invalid)?);
+        Ok(Token::Text(uuid.encode_lower(&mut self.text)))
     }
 }
 

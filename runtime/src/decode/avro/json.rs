@@ -6,6 +6,7 @@ use super::invalid;
 use super::schema::{Field, Node, Schema};
 use crate::decode::{Cursor, JsonReader, Reader, Token, deeper};
 use crate::limits::MAX_EXPANDED_BYTES;
+use crate::protobuf::write_varint;
 use crate::rejection::{Checked, Rejection, Stage};
 
 const DURATION_BYTES: usize = 12;
@@ -158,7 +159,7 @@ impl Rewriter<'_> {
     }
 
     fn long(&mut self, value: i64) {
-        prost::encoding::encode_varint(((value << 1) ^ (value >> 63)) as u64, self.out);
+        write_varint(((value << 1) ^ (value >> 63)) as u64, self.out);
     }
 
     fn string(&mut self, text: &str) {

@@ -177,7 +177,7 @@ impl Documents for Skip {
 
 fn long(value: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
-    prost::encoding::encode_varint(2 * value as u64, &mut bytes);
+    crate::protobuf::write_varint(2 * value as u64, &mut bytes);
     bytes
 }
 

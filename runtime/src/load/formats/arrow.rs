@@ -8,7 +8,7 @@ use arrow_schema::{DataType, TimeUnit};
 use bytes::Bytes;
 use rowmill_sdk::abi::msgpack::Item;
 
-use crate::decode::{Clock, Time, Token, write_token};
+use crate::decode::{Clock, Time, Token, to_json, write_token};
 
 /// Appends the value at an index.
 type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
@@ -65,11 +65,13 @@ fn value_writer(array: &dyn Array, zoneless: Clock) -> Result<Writer<'_>> {
             }))
         }};
     }
+    // Arrow's own formatting cuts a value that has more digits than its type declares, as the
+    // largest of BigQuery's BIGNUMERICs do.
     macro_rules! decimal {
         ($type:ty, $scale:expr) => {{
             let scale = usize::try_from(*$scale)?;
             each!(array.as_primitive::<$type>(), |value| Token::Number(
-                with_point(value.to_string(), scale).as_bytes()
+                to_json::decimal(value, scale).as_bytes()
             ))
         }};
     }
@@ -153,15 +155,4 @@ fn entries<'a>(
         head(entries.len() as u32).write(out);
         entries.for_each(|entry| parts.iter().for_each(|write| write(entry, out)));
     })
-}
-
-/// Arrow's own formatting cuts a value that has more digits than its type declares, as the largest
-/// of BigQuery's BIGNUMERICs do.
-fn with_point(unscaled: String, scale: usize) -> String {
-    let (sign, digits) = unscaled.split_at(usize::from(unscaled.starts_with('-')));
-    let mut text = format!("{sign}{digits:0>width$}", width = scale + 1);
-    if scale > 0 {
-        text.insert(text.len() - scale, '.');
-    }
-    text
 }
