@@ -4,6 +4,7 @@
 //! `feed` gives them to the pipeline. `target` looks after the table, and `rejects` what fails.
 
 mod feed;
+mod fingerprint;
 mod formats;
 mod hints;
 mod identity;

@@ -1,7 +1,7 @@
 //! Finds the files that the command line names, and opens each with a fingerprint of its content.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use twox_hash::XxHash3_128;
 
+use super::fingerprint::fingerprint;
 use super::objects::{self, Object};
 use super::rejects::is_rejects_file;
 use super::window::Input;
@@ -32,7 +33,7 @@ pub struct Opened {
     pub fingerprint: u128,
     pub input: Input,
     /// The same bytes, where they are on disk.
-    pub file: Option<File>,
+    pub file: Option<Unchanged>,
     /// Whether more may follow under the same fingerprint, once the stream's writer is run again.
     pub may_be_cut: bool,
 }
@@ -121,32 +122,35 @@ impl Source {
     }
 }
 
-fn open_file(mut file: File, counted: impl Fn(Input) -> Input) -> Result<Opened> {
-    let (modified, mut hasher) = (file.metadata()?.modified()?, XxHash3_128::new());
-    let mut reader = BufReader::with_capacity(256 << 10, &file);
-    while let bytes @ [_, ..] = reader.fill_buf()? {
-        hasher.write(bytes);
-        let length = bytes.len();
-        reader.consume(length);
-    }
-    file.rewind()?;
-    let input = counted(Box::new(Unchanged { file: file.try_clone()?, modified }));
-    Ok(Opened { fingerprint: hasher.finish_128(), input, file: Some(file), may_be_cut: false })
+fn open_file(file: File, counted: impl Fn(Input) -> Input) -> Result<Opened> {
+    let file = Unchanged::from_now(file)?;
+    let input = counted(Box::new(Unchanged { file: file.file.try_clone()?, ..file }));
+    Ok(Opened { fingerprint: fingerprint(&file.file)?, input, file: Some(file), may_be_cut: false })
 }
 
 /// A file that must stay as it was when its fingerprint was taken.
-struct Unchanged {
-    file: File,
+pub struct Unchanged {
+    pub file: File,
     modified: SystemTime,
+}
+
+impl Unchanged {
+    pub fn from_now(file: File) -> std::io::Result<Self> {
+        Ok(Self { modified: file.metadata()?.modified()?, file })
+    }
+
+    pub fn check(&self) -> std::io::Result<()> {
+        match self.file.metadata()?.modified()? == self.modified {
+            true => Ok(()),
+            false => Err(std::io::Error::other("it changed while it was read")),
+        }
+    }
 }
 
 impl Read for Unchanged {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let length = self.file.read(buffer)?;
-        match self.file.metadata()?.modified()? == self.modified {
-            true => Ok(length),
-            false => Err(std::io::Error::other("it changed while it was read")),
-        }
+        self.check().map(|()| length)
     }
 }
 

@@ -15,7 +15,7 @@ use indicatif::ProgressBar;
 pub use self::csv_layout::CsvOptions;
 use self::parquet::Zoneless;
 use super::hints::Hints;
-use super::sources::{Opened, spool};
+use super::sources::{Opened, Unchanged, spool};
 use super::window::Window;
 use crate::decode::avro::CONTAINER_MAGIC;
 use crate::decode::{Encoding, GZIP, ZSTD};
@@ -107,7 +107,7 @@ impl FormatOptions {
             // Its index is at the end, so it cannot be read as a stream.
             let (file, progress) = match file {
                 Some(file) => (file, progress),
-                None => (spool(window.into_input())?, &ProgressBar::hidden()),
+                None => (Unchanged::from_now(spool(window.into_input())?)?, &ProgressBar::hidden()),
             };
             return parquet::cut(file, self.zoneless, hints, progress, jobs);
         }

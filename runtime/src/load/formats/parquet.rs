@@ -14,6 +14,7 @@ use parquet::basic::Type;
 use super::{CHUNK_RECORDS, Jobs, Records, arrow};
 use crate::decode::{Clock, Encoding};
 use crate::load::hints::Hints;
+use crate::load::sources::Unchanged;
 
 const BATCH_BYTES: usize = 1 << 20;
 
@@ -26,12 +27,13 @@ pub enum Zoneless {
 }
 
 pub fn cut(
-    file: File,
+    source: Unchanged,
     zoneless: Option<Zoneless>,
     hints: &Hints,
     progress: &ProgressBar,
     jobs: Jobs,
 ) -> Result<()> {
+    let file = source.file.try_clone()?;
     let (start, size) = (progress.position(), file.metadata()?.len());
     let metadata = read_metadata(&file)?;
     let fields = metadata.schema().fields();
@@ -57,6 +59,7 @@ pub fn cut(
         .with_batch_size(batch_rows)
         .build()?
     {
+        source.check()?;
         let (batch, first) = (batch.with_context(|| format!("record {next}"))?, next);
         next += batch.num_rows() as u64;
         jobs(Box::new(move || {
