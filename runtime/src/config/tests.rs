@@ -23,10 +23,12 @@ fn variables_override_the_file_at_any_depth() {
         ("ROWMILL_CLICKHOUSE_URL", r#"["http://a", "http://b"]"#),
         ("ROWMILL_CLICKHOUSE_SETTINGS_INSERT_QUORUM", "2"),
         ("ROWMILL_COLUMNS", r#"{ "At.Utc" = { epoch_unit = "ms" } }"#),
+        ("ROWMILL_TABLES_CREATE", "true"),
         ("ROWMILL_SERVICE_HOST", "set by Kubernetes"),
     ];
     let config = load("[flush]\nmax_rows = 1\nmax_bytes = \"1MiB\"", &variables).unwrap();
     assert_eq!(config.delivery, Delivery::AtLeastOnce);
+    assert!(config.tables.create);
     assert_eq!((config.flush.max_rows, config.flush.max_bytes.as_u64()), (7, 1 << 20));
     assert_eq!(config.flush.max_delay, Duration::from_millis(250));
     assert_eq!(config.dead_letter.table.as_deref(), Some("2024"));

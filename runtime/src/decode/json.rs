@@ -280,10 +280,11 @@ mod tests {
                 text.splice(at..end, random.bool().then_some(piece));
             }
             let (ours, shown) = (rewritten(&text), String::from_utf8_lossy(&text));
-            let theirs = jiter::JsonValue::parse(&text, false).ok();
-            let read_back =
-                ours.as_ref().ok().map(|out| jiter::JsonValue::parse(out, false).unwrap());
-            assert_eq!(read_back, theirs, "{shown}");
+            let mut jiter = Jiter::new(&text);
+            let is_valid = jiter.next_skip().is_ok() && jiter.finish().is_ok();
+            assert_eq!(ours.is_ok(), is_valid && str::from_utf8(&text).is_ok(), "{shown}");
+            let value = |text| serde_json::from_slice::<serde_json::Value>(text).ok();
+            assert_eq!(ours.as_deref().ok().and_then(value), value(&text), "{shown}");
             accepted += usize::from(ours.is_ok());
         }
         assert!((10_000..30_000).contains(&accepted), "{accepted}");

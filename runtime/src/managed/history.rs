@@ -1,9 +1,10 @@
 //! The view that gives each version in a journal the time in which it was valid.
 
+use std::hash::BuildHasher;
+
 use rowmill_sdk::declare::{
     CHANGED_AT, IS_DELETED, KEY, MOVED_FROM, Mode, OVERRIDES_UNTIL, UNCHANGED, VERSION,
 };
-use twox_hash::XxHash3_128;
 
 use super::layout::{Layout, table_name};
 use super::resolver::Rules;
@@ -16,10 +17,10 @@ pub fn name(base: &str) -> String {
     format!("{base}__history")
 }
 
-/// Tells whether a view was made for the journal's present columns. Every build must agree.
+/// Tells whether a view was made for the journal's present columns.
 pub fn comment(journal: &Layout) -> String {
     let columns: Vec<_> = journal.columns.iter().map(|c| (&c.name, &c.kind)).collect();
-    format!("{MARK}{:x}", XxHash3_128::oneshot(sql::json(&columns).as_bytes()))
+    format!("{MARK}{:x}", foldhash::quality::FixedState::default().hash_one(columns))
 }
 
 /// A version is valid until the next or a truncation. Times that run against the versions are

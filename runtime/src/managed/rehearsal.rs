@@ -9,7 +9,7 @@ use super::history;
 use super::layout::{Layout, table_name};
 use super::resolver::{Need, Resolver, Rules};
 use crate::config::{Config, TableOverrides};
-use crate::sql::exactly_once::{PROJECTION, REBUILD_ON_DELETE};
+use crate::sql::exactly_once::with_note_on_deletes;
 
 /// The tables that some declarations would leave in an empty database.
 #[derive(Default)]
@@ -48,17 +48,11 @@ impl Rehearsal {
         self.resolver.found.iter().filter(|(_, table)| table.is_managed())
     }
 
-    /// They must run on any server, so a setting that the oldest lacks is left to a comment.
     pub fn statements(&self) -> Vec<String> {
         let create = |(name, layout): (&String, _)| {
             let overrides = self.overrides[name].clone();
             let create = self.resolver.rules.create_table(name, layout, overrides, false);
-            match create.contains(PROJECTION) {
-                true => format!(
-                    "-- After ClickHouse 24.8, DELETE needs the table setting {REBUILD_ON_DELETE}.\n{create};\n"
-                ),
-                false => format!("{create};\n"),
-            }
+            with_note_on_deletes(create + ";\n")
         };
         self.tables().map(create).collect()
     }
@@ -69,6 +63,7 @@ mod tests {
     use rowmill_sdk::declare::Mode;
 
     use super::*;
+    use crate::sql::exactly_once::{PROJECTION, REBUILD_ON_DELETE};
 
     #[test]
     fn a_setting_that_old_servers_lack_is_only_mentioned() {

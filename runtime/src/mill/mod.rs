@@ -2,13 +2,14 @@
 
 mod destinations;
 mod guest;
+mod milled;
 mod output;
 mod workers;
 
 use std::sync::Arc;
 
 pub use destinations::{Destination, Destinations, Held};
-pub use output::{Block, Milled};
+pub use milled::{Block, Milled};
 pub use workers::{Piece, Workers};
 
 use self::guest::Guest;

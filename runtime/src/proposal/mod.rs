@@ -8,7 +8,7 @@ pub use from_rows::Shape;
 
 use crate::columns::{PUBLISH_TIME, is_metadata};
 use crate::sql;
-use crate::sql::exactly_once::{IDENTITY_COLUMNS, PROJECTION, WINDOW};
+use crate::sql::exactly_once::{IDENTITY_COLUMNS, PROJECTION, WINDOW, with_note_on_deletes};
 
 /// A column's name and type.
 pub type Column = (String, String);
@@ -23,12 +23,12 @@ pub fn create_table(table: &str, columns: &[Column]) -> String {
     elements.extend(IDENTITY_COLUMNS.map(|(name, kind)| format!("{name} {kind}")));
     elements.extend(time.is_some().then(|| format!("PROJECTION {PROJECTION}")));
     let time = time.unwrap_or(PUBLISH_TIME.into());
-    format!(
+    with_note_on_deletes(format!(
         "CREATE TABLE {} (\n    {}\n)\nENGINE = MergeTree\nPARTITION BY toYYYYMM({time})\n\
          -- Put first the columns that most queries filter by.\nORDER BY {time}\nSETTINGS {WINDOW};\n",
         sql::name(table),
         elements.join(",\n    "),
-    )
+    ))
 }
 
 /// Containers cannot be Nullable. For them, null is empty.

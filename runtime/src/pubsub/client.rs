@@ -1,4 +1,4 @@
-//! The connection to Pub/Sub: endpoint, credentials, calls, and what their errors mean.
+//! The connection to Pub/Sub: its endpoint, credentials and calls.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -8,13 +8,13 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use google_cloud_auth::credentials::{Builder, CacheableResource, Credentials};
 use http::HeaderMap;
+use tonic::Status;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
-use tonic::{Code, Status};
 
 use super::deliveries::Deliveries;
 use super::grpc::{self, Responses};
 use super::proto;
-use crate::failure::{Cause, Failure};
+use super::refusal::{PUBLISHER, Refusal, SUBSCRIBER, VIEWER};
 use crate::protobuf::write_field;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -26,43 +26,6 @@ pub struct Client {
     channel: Arc<Mutex<Channel>>,
     /// None for the emulator.
     credentials: Option<Credentials>,
-}
-
-/// A call that failed, with what is needed to tell the operator how to mend it.
-#[derive(Debug)]
-pub struct Refusal {
-    pub status: Status,
-    pub resource: String,
-    /// The IAM role that allows the call.
-    pub role: &'static str,
-}
-
-impl Refusal {
-    fn of(resource: &str, role: &'static str) -> impl FnOnce(Status) -> Self {
-        move |status| Self { status, resource: resource.into(), role }
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(Refusal { status, resource, role }: Refusal) -> Self {
-        let text = status.message();
-        match status.code() {
-            Code::NotFound => Self::operator(format!(
-                "{resource} does not exist: create it, or correct its name in the config"
-            )),
-            Code::PermissionDenied => Self::operator(format!(
-                "no permission on {resource}: grant the service account {role} on it ({text})"
-            )),
-            Code::Unauthenticated => Self::operator(format!(
-                "Pub/Sub has no valid credentials ({text}): set GOOGLE_APPLICATION_CREDENTIALS, run \
-                 `gcloud auth application-default login`, or set PUBSUB_EMULATOR_HOST for an emulator"
-            )),
-            Code::InvalidArgument | Code::FailedPrecondition | Code::Unimplemented => {
-                Self::operator(format!("{resource}: {text}"))
-            }
-            code => Self::new(Cause::Passing, format!("{resource}: {code:?}: {text}")),
-        }
-    }
 }
 
 impl Client {
@@ -129,8 +92,7 @@ impl Client {
         messages: &[proto::PubsubMessage],
     ) -> Result<(), Refusal> {
         let request = proto::PublishRequest { topic: topic.into(), messages: messages.into() };
-        self.call("/google.pubsub.v1.Publisher/Publish", topic, "roles/pubsub.publisher", request)
-            .await
+        self.call("/google.pubsub.v1.Publisher/Publish", topic, PUBLISHER, request).await
     }
 
     /// Waits for at least one message.
@@ -225,9 +187,6 @@ impl Client {
         Ok(headers)
     }
 }
-
-const VIEWER: &str = "roles/pubsub.viewer";
-pub(super) const SUBSCRIBER: &str = "roles/pubsub.subscriber";
 
 /// What a method's request calls the resource that it is about.
 fn path_parameter(method: &str) -> &'static str {

@@ -8,8 +8,9 @@ use foldhash::HashMap;
 use tokio::time::Instant;
 use tonic::Code;
 
-use super::client::{Client, Refusal};
+use super::client::Client;
 use super::proto::SCHEMA_TYPE_AVRO;
+use super::refusal::Refusal;
 use crate::config::SourceConfig;
 use crate::decode::Encoding;
 use crate::decode::avro::Schema;

@@ -8,6 +8,7 @@ mod grpc;
 mod lease;
 mod permissions;
 pub mod proto;
+mod refusal;
 mod source;
 mod stream;
 

@@ -11,11 +11,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::client::{Client, Refusal, SUBSCRIBER};
+use super::client::Client;
 use super::deliveries::Deliveries;
 use super::grpc::Responses;
 use super::lease::Leases;
 use super::proto::StreamingPullRequest;
+use super::refusal::{Refusal, SUBSCRIBER};
 use super::source::Intake;
 use crate::chunk::{Chunk, Origin};
 use crate::failure::{Cause, Failure, Retry};
@@ -56,11 +57,7 @@ impl PullStream {
                 retry = None;
                 continue;
             };
-            let failure = Failure::from(Refusal {
-                status,
-                resource: self.origin.name.clone(),
-                role: SUBSCRIBER,
-            });
+            let failure = Failure::from(Refusal::of(&self.origin.name, SUBSCRIBER)(status));
             if failure.cause == Cause::Passing
                 && opened.elapsed() > SILENCE_LIMIT
                 && retry.is_none()

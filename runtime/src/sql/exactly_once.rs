@@ -9,3 +9,13 @@ pub const PROJECTION: &str =
 pub const REBUILD_ON_DELETE: &str = "lightweight_mutation_projection_mode = 'rebuild'";
 pub const WINDOW: &str = "non_replicated_deduplication_window = 10000";
 pub const REPLICATED_WINDOW: &str = "replicated_deduplication_window = 10000";
+
+/// A printed CREATE must run on any server, so a setting that the oldest lacks is left to a comment.
+pub fn with_note_on_deletes(create: String) -> String {
+    match create.contains(PROJECTION) {
+        true => format!(
+            "-- After ClickHouse 24.8, DELETE needs the table setting {REBUILD_ON_DELETE}.\n{create}"
+        ),
+        false => create,
+    }
+}
