@@ -15,7 +15,7 @@ use crate::config::SourceConfig;
 use crate::decode::Encoding;
 use crate::decode::avro::Schema;
 use crate::failure::{Failure, patiently, persist};
-use crate::message::Message;
+use crate::message::{Attributes, Message};
 
 const DELETED: &str = "_deleted-schema_";
 const DELETED_TOPIC: &str = "_deleted-topic_";
@@ -33,6 +33,7 @@ pub struct Encodings {
     /// For messages without a Pub/Sub schema.
     configured: Encoding,
     revisions: HashMap<RevisionKey, (Revision, Instant)>,
+    last_key: RevisionKey,
 }
 
 /// A schema's name and a revision's id, as a message gives them.
@@ -54,6 +55,7 @@ impl Encodings {
             trusted: config.schemas.to_vec(),
             configured: Encoding::configured(config)?,
             revisions: HashMap::default(),
+            last_key: RevisionKey::default(),
         };
         let is_stated =
             config.format.is_some() || config.avro_schema.is_some() || !config.schemas.is_empty();
@@ -79,40 +81,37 @@ impl Encodings {
 
     /// Waits for as long as the schema service is down.
     pub async fn resolve(&mut self, messages: &mut [Message]) {
-        let mut last: Option<(RevisionKey, Revision)> = None;
-        for message in messages {
-            let (mut name, mut id, mut is_json) = (None, &[][..], false);
-            for (key, value) in message.attributes.iter() {
-                match key.strip_prefix(b"googclient_schema") {
-                    Some(key) if key == b"name" => name = Some(value),
-                    Some(key) if key == b"revisionid" => id = value,
-                    Some(key) if key == b"encoding" => is_json = value == b"JSON",
-                    _ => {}
-                }
+        for same in messages.chunk_by_mut(|one, next| one.attributes == next.attributes) {
+            let encoding = self.encoding(&same[0].attributes).await;
+            same.iter_mut().for_each(|message| message.encoding = encoding.clone());
+        }
+    }
+
+    async fn encoding(&mut self, attributes: &Attributes) -> Encoding {
+        let (mut name, mut id, mut is_json) = (None, &[][..], false);
+        for (key, value) in attributes.iter() {
+            match key.strip_prefix(b"googclient_schema") {
+                Some(key) if key == b"name" => name = Some(value),
+                Some(key) if key == b"revisionid" => id = value,
+                Some(key) if key == b"encoding" => is_json = value == b"JSON",
+                _ => {}
             }
-            let Some(name) = name else {
-                message.encoding = self.configured.clone();
-                continue;
-            };
-            let revision = match &last {
-                Some((key, revision)) if key.0 == name && key.1 == id => revision,
-                _ => {
-                    let key = (name.to_vec(), id.to_vec());
-                    let revision = self.revision(&key).await;
-                    &last.insert((key, revision)).1
-                }
-            };
-            message.encoding = match (revision, is_json) {
-                (Revision::Avro(schema), true) => Encoding::AvroJson(schema.clone()),
-                (Revision::Avro(schema), _) => Encoding::AvroBinary(schema.clone()),
-                (Revision::NotAvro, true)
-                    if let Encoding::AvroBinary(schema) = &self.configured =>
-                {
-                    Encoding::AvroJson(schema.clone())
-                }
-                (Revision::NotAvro, _) => self.configured.clone(),
-                (Revision::Unusable(reason), _) => Encoding::Unknown(reason.clone()),
-            };
+        }
+        let Some(name) = name else { return self.configured.clone() };
+        // One buffer for all the lookups.
+        let mut key = std::mem::take(&mut self.last_key);
+        name.clone_into(&mut key.0);
+        id.clone_into(&mut key.1);
+        let revision = self.revision(&key).await;
+        self.last_key = key;
+        match (revision, is_json) {
+            (Revision::Avro(schema), true) => Encoding::AvroJson(schema),
+            (Revision::Avro(schema), false) => Encoding::AvroBinary(schema),
+            (Revision::NotAvro, true) if let Encoding::AvroBinary(schema) = &self.configured => {
+                Encoding::AvroJson(schema.clone())
+            }
+            (Revision::NotAvro, _) => self.configured.clone(),
+            (Revision::Unusable(reason), _) => Encoding::Unknown(reason),
         }
     }
 

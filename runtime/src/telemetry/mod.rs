@@ -7,6 +7,7 @@ mod metrics;
 pub mod spans;
 
 use std::env;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -67,6 +68,7 @@ impl Telemetry {
                 .with_batch_exporter(exporter)
                 .build()
         });
+        spans::ARE_EXPORTED.store(tracers.is_some(), Ordering::Relaxed);
         let tracer = tracers.as_ref().map(|tracers| tracers.tracer("rowmill"));
         logs::init(format, "warn,rowmill=info,transform=info", tracer);
         Ok(Self { meters, tracers, prometheus })

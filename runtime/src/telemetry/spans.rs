@@ -1,6 +1,7 @@
 //! Spans for chunks and batches. There is none for a single message.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TraceContextExt;
@@ -13,6 +14,9 @@ use crate::message::Message;
 /// What the SDK keeps by default.
 const MAX_LINKS: usize = 128;
 
+/// A span counts as enabled even if nothing takes it, and links cost a search of every message.
+pub(super) static ARE_EXPORTED: AtomicBool = AtomicBool::new(false);
+
 /// From a chunk's first processing to its verdict, linked to its publishers' traces.
 pub fn chunk(subscription: &str, messages: &[Message]) -> Span {
     let span = tracing::info_span!(
@@ -24,7 +28,7 @@ pub fn chunk(subscription: &str, messages: &[Message]) -> Span {
         messaging.destination.subscription.name = subscription,
         messaging.batch.message_count = messages.len() as i64,
     );
-    if !span.is_disabled() {
+    if ARE_EXPORTED.load(Ordering::Relaxed) {
         let parents = messages.iter().filter_map(|message| {
             message
                 .attributes

@@ -105,3 +105,27 @@ fn has_zoneless_time(kind: &DataType) -> bool {
         _ => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use arrow_array::{ArrayRef, Int32Array, RecordBatch};
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_changes_is_not_read_on() -> Result<()> {
+        let ids: ArrayRef = Arc::new(Int32Array::from_iter_values(0..5000));
+        let (batch, file) = (RecordBatch::try_from_iter([("id", ids)])?, tempfile::tempfile()?);
+        let mut writer = parquet::arrow::ArrowWriter::try_new(&file, batch.schema(), None)?;
+        writer.write(&batch)?;
+        writer.close()?;
+        let source = Unchanged::from_now(file.try_clone()?)?;
+        let hints = Hints::new(&Default::default(), &[]);
+        let change = &mut |_| Ok(file.set_modified(SystemTime::UNIX_EPOCH)?);
+        let error = cut(source, None, &hints, &ProgressBar::hidden(), change).unwrap_err();
+        assert_eq!(error.to_string(), "it changed while it was read");
+        Ok(())
+    }
+}
