@@ -16,6 +16,8 @@ pub struct Field {
     pub unwritable: Option<String>,
     /// The fields inside it that feed columns.
     pub children: Vec<usize>,
+    /// Whether a column holds all that is inside it, so that none of that is unknown.
+    pub is_stored_whole: bool,
     by_name: HashMap<String, usize>,
     /// `None` where several children differ only in case.
     by_lowercase: HashMap<String, Option<usize>>,
@@ -57,36 +59,22 @@ impl FieldTree {
         }
         &mut self.0[parent]
     }
+
+    /// Comes after the last field is added.
+    pub fn mark_stored_whole(&mut self) {
+        let is_whole = |field: &&Field| !field.children.is_empty() && !field.columns.is_empty();
+        let whole: Vec<_> =
+            self.0.iter().filter(is_whole).map(|field| field.path.clone()).collect();
+        for field in self.0.iter_mut().filter(|field| !field.path.is_empty()) {
+            let mut rests = whole.iter().filter_map(|outer| field.path.strip_prefix(outer));
+            field.is_stored_whole = rests.any(|rest| rest.is_empty() || rest.starts_with('.'));
+        }
+    }
 }
 
 impl Field {
-    /// Most names are so short that comparing both ends is quicker than a call to `memcmp`.
-    #[inline(always)]
-    pub fn is_named(&self, key: &str) -> bool {
-        fn ends<const N: usize>(text: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
-            (text.first_chunk(), text.last_chunk())
-        }
-        let (name, key) = (self.name.as_bytes(), key.as_bytes());
-        name.len() == key.len()
-            && match name.len() {
-                2..4 => ends::<2>(name) == ends(key),
-                4..8 => ends::<4>(name) == ends(key),
-                8..=16 => ends::<8>(name) == ends(key),
-                _ => name == key,
-            }
-    }
-
-    /// The child that `key` names: exactly, else ignoring case where only one fits.
-    pub fn find(&self, key: &str) -> Option<(usize, Match)> {
-        if let Some(child) = self.by_name.get(key) {
-            return Some((*child, Match::Exact));
-        }
-        let is_lowercase = key.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
-        let child = if is_lowercase {
-            self.by_lowercase.get(key)
-        } else {
-            self.by_lowercase.get(&key.to_lowercase())
-        };
-        Some(((*child?)?, Match::IgnoringCase))
+    /// The child that `key` names, if only one fits.
+    pub fn find_ignoring_case(&self, key: &str) -> Option<usize> {
+        *self.by_lowercase.get(&key.to_lowercase())?
     }
 }

@@ -117,6 +117,7 @@ impl Plan {
             );
         }
         plan.nested = plan.nested_arrays();
+        plan.fields.mark_stored_whole();
         Ok(plan)
     }
 
@@ -194,20 +195,6 @@ impl Plan {
         };
         let is_array = |column: usize| matches!(self.targets[column].empty, Column::Array { .. });
         field.children.iter().flat_map(columns).filter(move |(_, column)| is_array(*column))
-    }
-
-    /// Whether a column holds all that is inside `field`, so that none of it is unknown.
-    pub(super) fn stores_whole(&self, field: &Field) -> bool {
-        let holds = |outer: &Field| {
-            field
-                .path
-                .strip_prefix(&outer.path)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        };
-        !field.path.is_empty()
-            && self.fields.all().iter().any(|outer| {
-                !outer.children.is_empty() && !outer.columns.is_empty() && holds(outer)
-            })
     }
 
     /// Whether a message may lack the column's value even where missing fields are rejected.

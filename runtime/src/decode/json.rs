@@ -1,6 +1,6 @@
 //! JSON as tokens. Numbers stay digits.
 //!
-//! Punctuation, strings and plain numbers are read in place, in half of jiter's time. All else is
+//! Punctuation, strings and numbers are read in place, in half of jiter's time. All else is
 //! left to jiter, and so is every error.
 
 use std::ops::Range;
@@ -99,20 +99,19 @@ impl<'a> JsonReader<'a> {
         Ok(&self.unescaped)
     }
 
-    /// Where the number ends that starts here, unless it has an exponent or a fault.
+    /// Where the number ends that starts here, unless it has a fault.
     #[inline(always)]
     fn plain_number_end(&self) -> Option<usize> {
+        let digits = |from| Some(digits_end(self.text.as_bytes(), from)).filter(|end| *end > from);
         let start = self.at + usize::from(self.byte(self.at) == b'-');
-        let mut end = digits_end(self.text.as_bytes(), start);
-        if end == start || (self.byte(start) == b'0' && end > start + 1) {
-            return None;
-        }
+        let mut end = digits(start).filter(|end| self.byte(start) != b'0' || *end == start + 1)?;
         if self.byte(end) == b'.' {
-            let fraction = end + 1;
-            end = Some(digits_end(self.text.as_bytes(), fraction)).filter(|end| *end > fraction)?;
+            end = digits(end + 1)?;
         }
-        (!self.byte(end).eq_ignore_ascii_case(&b'e') && end - start < MAX_PLAIN_NUMBER_BYTES)
-            .then_some(end)
+        if matches!(self.byte(end), b'e' | b'E') {
+            end = digits(end + 1 + usize::from(matches!(self.byte(end + 1), b'+' | b'-')))?;
+        }
+        (end - start < MAX_PLAIN_NUMBER_BYTES).then_some(end)
     }
 
     #[inline(always)]
@@ -238,7 +237,10 @@ impl Reader for JsonReader<'_> {
     }
 
     fn skip(&mut self) -> Checked {
-        self.with_jiter(|jiter, _| jiter.next_skip())
+        match self.peek() {
+            b'[' | b'{' => self.with_jiter(|jiter, _| jiter.next_skip()),
+            _ => self.token().map(drop),
+        }
     }
 
     fn copy_json(&mut self, out: &mut Vec<u8>) -> Checked {

@@ -1,8 +1,10 @@
 //! Fills one row: matches a document's fields to columns, then supplies what is missing.
 
+mod keys;
 mod nested;
 mod unknown;
 
+use self::keys::{Keys, Meaning};
 use self::unknown::Unknown;
 pub use self::unknown::UnknownFields;
 use super::column::Column;
@@ -18,19 +20,12 @@ pub struct Filler {
     pub count: usize,
     /// The row and column of each value that is left to a DEFAULT by omission.
     pub omitted: Vec<(usize, usize)>,
-    /// For each field, the sibling that followed it last time, and its own first child.
-    guesses: Vec<Guess>,
+    keys: Keys,
     pub unknown: Unknown,
 
     // The current row.
     filled: Vec<Match>,
     matched: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Guess {
-    next_sibling: usize,
-    first_child: usize,
 }
 
 impl Filler {
@@ -39,7 +34,7 @@ impl Filler {
             columns: plan.targets.iter().map(|target| target.empty.clone()).collect(),
             count: 0,
             omitted: Vec::new(),
-            guesses: vec![Guess::default(); plan.fields.all().len()],
+            keys: Keys::new(plan.fields.all()),
             unknown: Unknown::default(),
             filled: vec![Match::None; plan.targets.len()],
             matched: false,
@@ -85,23 +80,16 @@ impl Filler {
         fit: Match,
     ) -> Checked {
         let fields = plan.fields.all();
-        let mut previous: Option<usize> = None;
+        let mut previous = None;
         while let Some(key) = reader.next_key(&mut object)? {
-            let guess = match previous {
-                Some(sibling) => &mut self.guesses[sibling].next_sibling,
-                None => &mut self.guesses[parent].first_child,
+            let (index, key_fit) = match self.keys.meaning(fields, parent, &mut previous, key) {
+                Meaning::Field(index, key_fit) => (index, key_fit),
+                Meaning::Unknown { is_new } => {
+                    self.unknown.key(plan, &fields[parent], key, is_new)?;
+                    self.unknown.value(plan, &fields[parent], reader)?;
+                    continue;
+                }
             };
-            let (index, key_fit) = if *guess != FieldTree::ROOT && fields[*guess].is_named(key) {
-                (*guess, Match::Exact)
-            } else if let Some(found) = fields[parent].find(key) {
-                *guess = found.0;
-                found
-            } else {
-                self.unknown.key(plan, &fields[parent], key)?;
-                self.unknown.value(plan, &fields[parent], reader)?;
-                continue;
-            };
-            previous = Some(index);
             match &fields[index] {
                 Field { columns, children, unwritable: None, .. }
                     if columns.len() == 1 && children.is_empty() =>
@@ -183,11 +171,11 @@ impl Filler {
         match reader.token()? {
             Token::Object(object) => self.object(plan, reader, object, index, fit),
             Token::Array(array) if plan.nested_members(field).next().is_some() => {
-                self.read_nested(plan, reader, array, field, fit)
+                self.read_nested(plan, reader, array, index, fit)
             }
             _ => {
                 if field.columns.is_empty() {
-                    self.unknown.key(plan, &fields[parent], &field.name)?;
+                    self.unknown.key(plan, &fields[parent], &field.name, true)?;
                     self.unknown.value(plan, &fields[parent], &mut whole)?;
                 } else {
                     whole.skip()?;

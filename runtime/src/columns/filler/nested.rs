@@ -1,6 +1,7 @@
 //! A flattened Nested: one array column for each member, all equally long.
 
 use super::Filler;
+use super::keys::Meaning;
 use super::unknown::MAX_NAME_BYTES;
 use crate::columns::column::Column;
 use crate::columns::fields::{Field, Match};
@@ -16,9 +17,10 @@ impl Filler {
         plan: &Plan,
         reader: &mut R,
         mut array: Cursor,
-        field: &Field,
+        index: usize,
         fit: Match,
     ) -> Checked {
+        let field = &plan.fields.all()[index];
         let members: Vec<_> = plan.nested_members(field).collect();
         for (_, column) in &members {
             self.columns[*column].truncate(self.count);
@@ -35,12 +37,17 @@ impl Filler {
             let Token::Object(mut object) = token else {
                 return Err(unfit(token, "a Nested needs an array of objects").within(&field.path));
             };
+            let mut previous = None;
             while let Some(key) = reader.next_key(&mut object)? {
-                let child = field.find(key).map(|(child, _)| child);
+                let (child, is_new) =
+                    match self.keys.meaning(plan.fields.all(), index, &mut previous, key) {
+                        Meaning::Field(child, _) => (Some(child), true),
+                        Meaning::Unknown { is_new } => (None, is_new),
+                    };
                 let mut fed =
                     members.iter().filter(|(member, _)| Some(*member) == child).peekable();
                 if fed.peek().is_none() {
-                    self.unknown_member(plan, field, key)?;
+                    self.unknown_member(plan, field, key, is_new)?;
                     reader.skip()?;
                 }
                 let value = reader.clone();
@@ -63,12 +70,12 @@ impl Filler {
     }
 
     /// The column of kept fields has no place for one that belongs to an item of an array.
-    fn unknown_member(&mut self, plan: &Plan, field: &Field, key: &str) -> Checked {
-        if plan.leftovers.is_some() && !plan.stores_whole(field) {
+    fn unknown_member(&mut self, plan: &Plan, field: &Field, key: &str, is_new: bool) -> Checked {
+        if plan.leftovers.is_some() && !field.is_stored_whole {
             let reason = format!("the Nested has no member {:?}", shorten(key, MAX_NAME_BYTES));
             return Err(Rejection::unfit(reason).within(&field.path));
         }
-        self.unknown.key(plan, field, key)
+        self.unknown.key(plan, field, key, is_new)
     }
 
     /// Gives the missing arrays the length of those that came, unless they have a DEFAULT.

@@ -1,5 +1,7 @@
 //! Fields that match no column: counted and named, rejected, or kept.
 
+use std::borrow::Cow;
+
 use foldhash::HashSet;
 
 use crate::columns::fields::Field;
@@ -40,25 +42,38 @@ impl Unknown {
         &self.kept
     }
 
-    pub(super) fn key(&mut self, plan: &Plan, parent: &Field, key: &str) -> Checked {
-        if plan.stores_whole(parent) {
+    /// Unless `may_be_new`, the key has been named before.
+    pub(super) fn key(
+        &mut self,
+        plan: &Plan,
+        parent: &Field,
+        key: &str,
+        may_be_new: bool,
+    ) -> Checked {
+        if parent.is_stored_whole {
             return Ok(());
         }
-        let path = if parent.path.is_empty() { key } else { &format!("{}.{key}", parent.path) };
+        let path = || match parent.path.as_str() {
+            "" => Cow::Borrowed(key),
+            outer => [outer, key].join(".").into(),
+        };
         if plan.leftovers.is_some() {
             self.kept.push(if self.kept.is_empty() { b'{' } else { b',' });
-            to_json::write_key(path, &mut self.kept);
+            to_json::write_key(&path(), &mut self.kept);
             return Ok(());
         }
         if plan.policy.unknown == UnknownPolicy::Reject {
-            let path = shorten(path, MAX_NAME_BYTES);
+            let path = shorten(&path(), MAX_NAME_BYTES);
             return Err(Rejection::unfit(format_args!("the field {path:?} matches no column")));
         }
         self.fields.count += 1;
-        let name = &path[..path.floor_char_boundary(MAX_NAME_BYTES)];
-        if self.seen.len() < MAX_NAMES && !self.seen.contains(name) {
-            self.seen.insert(name.to_owned());
-            self.fields.new_names.push(name.to_owned());
+        if may_be_new && self.seen.len() < MAX_NAMES {
+            let path = path();
+            let name = &path[..path.floor_char_boundary(MAX_NAME_BYTES)];
+            if !self.seen.contains(name) {
+                self.seen.insert(name.to_owned());
+                self.fields.new_names.push(name.to_owned());
+            }
         }
         Ok(())
     }
@@ -70,7 +85,7 @@ impl Unknown {
         parent: &Field,
         reader: &mut impl Reader,
     ) -> Checked {
-        if plan.leftovers.is_some() && !plan.stores_whole(parent) {
+        if plan.leftovers.is_some() && !parent.is_stored_whole {
             return reader.copy_json(&mut self.kept);
         }
         reader.skip()

@@ -92,6 +92,10 @@ impl<'a> Digits<'a> {
 
     /// Whether these digits are how some printer would write `float`, the float nearest to them.
     pub fn survive_as<F: zmij::Float + std::fmt::LowerExp>(&self, float: F) -> bool {
+        let always_survive = if size_of::<F>() == 8 { f64::DIGITS } else { f32::DIGITS };
+        if !self.has_exponent && self.whole.len() + self.fraction.len() <= always_survive as usize {
+            return true;
+        }
         let ours = self.significant();
         let same =
             |text: &str| Digits::parse(text.as_bytes()).is_some_and(|d| d.significant() == ours);

@@ -1,6 +1,7 @@
 //! The types whose values all have the same width, and the rules for writing each.
 
 mod calendar;
+mod common_time;
 pub mod digits;
 pub mod number;
 mod render;

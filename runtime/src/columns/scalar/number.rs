@@ -36,6 +36,7 @@ impl Integer {
     pub fn write(self, token: Token, out: &mut Vec<u8>) -> Fit {
         let small = match token {
             Token::Number(digits) => small_integer(digits),
+            Token::Text(text) => small_integer(text.as_bytes()),
             Token::Int(value) => Some(value.into()),
             Token::UInt(value) => Some(value.into()),
             Token::Bool(value) => Some(value.into()),
@@ -198,6 +199,7 @@ pub fn to_bool(token: Token) -> Fit<bool> {
     };
     match token {
         Token::Bool(value) => Ok(value),
+        Token::Number(&[digit @ (b'0' | b'1')]) => Ok(digit == b'1'),
         Token::Text(text) if is_any(text, ["true", "t", "yes", "y", "on", "1"]) => Ok(true),
         Token::Text(text) if is_any(text, ["false", "f", "no", "n", "off", "0"]) => Ok(false),
         _ => match to_i64(token) {

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::Fit;
 use super::calendar::{self, Moment};
+use super::common_time;
 use super::digits::Digits;
 use super::number::{OUT_OF_RANGE, with_digits};
 use crate::config::EpochUnit;
@@ -77,9 +78,7 @@ impl TimeType {
         match (token, &self.format) {
             (Token::Time(time), _) => typed_moment(time),
             (Token::Text(text), Some(format)) => calendar::parse_with_format(text, format),
-            (Token::Text(text), None) if let Some(moment) = calendar::parse_common(text) => {
-                Ok(moment)
-            }
+            (Token::Text(text), None) if let Some(moment) = common_time::parse(text) => Ok(moment),
             (Token::Text(text), None) if Digits::parse(text.as_bytes()).is_none() => {
                 calendar::parse(text)
             }

@@ -1,0 +1,155 @@
+//! Remembers what each key means, and which key followed it, so that most need no lookup.
+
+use foldhash::HashMap;
+
+use super::unknown::MAX_NAME_BYTES;
+use crate::columns::fields::{Field, Match};
+
+/// Keys that are themselves data would otherwise fill the memory.
+const MAX_LEARNED: usize = 2000;
+
+/// The first keys are the fields' own names, at their indexes.
+pub struct Keys {
+    all: Vec<Key>,
+    /// For each field, the keys that were met inside it.
+    inside: Vec<Inside>,
+}
+
+struct Key {
+    spelling: Box<str>,
+    field: Option<(usize, Match)>,
+    /// The key that came after it last time.
+    next: Option<usize>,
+}
+
+struct Inside {
+    first: Option<usize>,
+    by_spelling: HashMap<Box<str>, usize>,
+}
+
+pub enum Meaning {
+    Field(usize, Match),
+    Unknown { is_new: bool },
+}
+
+impl Keys {
+    pub fn new(fields: &[Field]) -> Self {
+        let key = |(index, field): (usize, &Field)| Key {
+            spelling: field.name.as_str().into(),
+            field: Some((index, Match::Exact)),
+            next: None,
+        };
+        let child = |index: &usize| (fields[*index].name.as_str().into(), *index);
+        let inside = |field: &Field| Inside {
+            first: None,
+            by_spelling: field.children.iter().map(child).collect(),
+        };
+        Self {
+            all: fields.iter().enumerate().map(key).collect(),
+            inside: fields.iter().map(inside).collect(),
+        }
+    }
+
+    /// `previous` is the object's last key so far, and `None` at its start.
+    #[inline(always)]
+    pub fn meaning(
+        &mut self,
+        fields: &[Field],
+        parent: usize,
+        previous: &mut Option<usize>,
+        spelling: &str,
+    ) -> Meaning {
+        let guess = *self.guess(parent, *previous);
+        let (field, is_new) = match guess.map(|index| &self.all[index]) {
+            Some(key) if is_same(key.spelling.as_bytes(), spelling.as_bytes()) => {
+                *previous = guess;
+                (key.field, false)
+            }
+            _ => self.look_up(fields, parent, previous, spelling),
+        };
+        field.map_or(Meaning::Unknown { is_new }, |(index, fit)| Meaning::Field(index, fit))
+    }
+
+    #[inline(always)]
+    fn guess(&mut self, parent: usize, previous: Option<usize>) -> &mut Option<usize> {
+        match previous {
+            Some(key) => &mut self.all[key].next,
+            None => &mut self.inside[parent].first,
+        }
+    }
+
+    /// Also says whether the key was not remembered.
+    #[inline(never)]
+    fn look_up(
+        &mut self,
+        fields: &[Field],
+        parent: usize,
+        previous: &mut Option<usize>,
+        spelling: &str,
+    ) -> (Option<(usize, Match)>, bool) {
+        let known = self.inside[parent].by_spelling.get(spelling).copied();
+        let index = known.unwrap_or(self.all.len());
+        if known.is_none() {
+            let field =
+                fields[parent].find_ignoring_case(spelling).map(|at| (at, Match::IgnoringCase));
+            if index >= fields.len() + MAX_LEARNED || spelling.len() > MAX_NAME_BYTES {
+                return (field, true);
+            }
+            self.all.push(Key { spelling: spelling.into(), field, next: None });
+            self.inside[parent].by_spelling.insert(spelling.into(), index);
+        }
+        *self.guess(parent, *previous) = Some(index);
+        *previous = Some(index);
+        (self.all[index].field, known.is_none())
+    }
+}
+
+/// Most keys are so short that comparing both ends is quicker than a call to `memcmp`.
+#[inline(always)]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    fn ends<const N: usize>(text: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (text.first_chunk(), text.last_chunk())
+    }
+    one.len() == other.len()
+        && match one.len() {
+            2..4 => ends::<2>(one) == ends(other),
+            4..8 => ends::<4>(one) == ends(other),
+            8..=16 => ends::<8>(one) == ends(other),
+            _ => one == other,
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::columns::fields::FieldTree;
+
+    #[test]
+    fn a_key_means_the_same_whatever_came_before() {
+        let mut tree = FieldTree::new();
+        for path in [&["id"][..], &["Name"], &["user", "id"], &["user", "age"], &["ab"], &["AB"]] {
+            tree.at(path);
+        }
+        let (fields, long) = (tree.all(), "x".repeat(200));
+        let user = fields[FieldTree::ROOT].children[2];
+        let (mut keys, mut random) = (Keys::new(fields), fastrand::Rng::with_seed(1));
+        for round in 0..3 * MAX_LEARNED {
+            let (parent, mut previous) = (random.choice([FieldTree::ROOT, user]).unwrap(), None);
+            let (data, late) =
+                (round.to_string(), if round > 2 * MAX_LEARNED { "nAME" } else { "" });
+            let spellings = ["id", "ID", "name", "age", "Ab", "AB", "other", &data, late, &long];
+            for spelling in random.choose_multiple(spellings, 8) {
+                let is_exact = |child: &&usize| fields[**child].name == spelling;
+                let exact = fields[parent].children.iter().find(is_exact);
+                let loose = fields[parent].find_ignoring_case(spelling);
+                let expected = exact.map(|at| (*at, Match::Exact));
+                let found = match keys.meaning(fields, parent, &mut previous, spelling) {
+                    Meaning::Field(index, fit) => Some((index, fit)),
+                    Meaning::Unknown { .. } => None,
+                };
+                assert_eq!(found, expected.or(loose.map(|at| (at, Match::IgnoringCase))));
+            }
+        }
+        assert_eq!(keys.all.len(), fields.len() + MAX_LEARNED);
+    }
+}
