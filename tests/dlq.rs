@@ -205,6 +205,17 @@ async fn large_letters_are_read_a_page_of_bytes_at_a_time() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_profiles_limits_hide_no_letter_and_no_column() -> Result<()> {
+    let stack = mended_after_failing("id UInt8", 30).await?;
+    stack.sql("ALTER TABLE events ADD COLUMN a UInt8 FIRST, ADD COLUMN b UInt8 FIRST").await?;
+    stack.proxy.set_faults(|faults| faults.profile = &[("limit", "2"), ("offset", "1")]);
+    assert_contains(&dlq(&stack, &["list"], IN_TABLE).await?.stdout, &["dead letters: 30\n"]);
+    assert_contains(&dlq(&stack, &["replay"], IN_TABLE).await?.stdout, &["stored: 30,"]);
+    assert_eq!(stack.sql("SELECT count(), uniqExact(id) FROM events").await?, "30\t30");
+    Ok(())
+}
+
 /// The table has no identity columns, so only the marks keep its rows from doubling.
 #[tokio::test]
 async fn an_interrupted_replay_marks_all_that_it_stored() -> Result<()> {

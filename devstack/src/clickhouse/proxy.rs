@@ -33,6 +33,8 @@ pub struct Faults {
     pub discard_inserts: bool,
     /// A query that was answered before gets that answer again, which leaves out the engine too.
     pub repeat_answers: bool,
+    /// Settings for each request that does not give them, as a user's profile would have.
+    pub profile: &'static [(&'static str, &'static str)],
     pub fail_inserts: Option<Exception>,
     pub fail_all: Option<Exception>,
     /// MergeTree tables pass for replicated ones, and `SYSTEM SYNC REPLICA` runs this instead.
@@ -158,7 +160,12 @@ async fn relay(
         form_urlencoded::parse(query.as_bytes()).into_owned().collect();
     let statement = parameters.get("query").map(String::as_bytes);
     let is_discarded = state.lock().faults.discard_inserts && statement.is_some_and(is_insert);
-    let request = readdress(request, &upstream, !is_discarded).await?;
+    let profile = state.lock().faults.profile.iter();
+    let unset = profile.filter(|(name, _)| !parameters.contains_key(*name));
+    let query =
+        form_urlencoded::Serializer::for_suffix(query.to_owned(), 0).extend_pairs(unset).finish();
+    let address = format!("{upstream}{}?{query}", request.uri().path());
+    let request = readdress(request, &address, !is_discarded).await?;
     let is_insert = is_insert(statement.unwrap_or(request.body()));
     let query_id = parameters.get("query_id").cloned().filter(|id| !id.is_empty());
 
@@ -240,11 +247,11 @@ async fn answer_with_engine(request: Request<Bytes>, engine: &str) -> Result<Res
 /// Reads the whole request, so that one that is cut short never reaches the engine.
 async fn readdress(
     request: Request<Incoming>,
-    upstream: &str,
+    address: &str,
     keep_body: bool,
 ) -> Result<Request<Bytes>> {
     let (mut head, mut body) = request.into_parts();
-    head.uri = format!("{upstream}{}", head.uri).parse()?;
+    head.uri = address.parse()?;
     head.headers.remove(HOST);
     head.headers.remove(TRANSFER_ENCODING);
     if !keep_body {

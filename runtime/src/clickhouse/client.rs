@@ -104,13 +104,8 @@ impl Server<'_> {
         settings: &[(&str, &str)],
     ) -> Result<Vec<T>, Failure> {
         let size = (query.len() + 1024).max(1 << 18).to_string();
-        let always = [
-            ("default_format", "JSONEachRow"),
-            ("output_format_json_quote_64bit_integers", "0"),
-            ("use_query_cache", "0"),
-            ("max_query_size", &size),
-        ];
-        let body = self.send(self.request(&always).query(settings).body(query)).await?;
+        let request = self.request(settings::QUERIES).query(&[("max_query_size", size)]);
+        let body = self.send(request.query(settings).body(query)).await?;
         let rows =
             serde_json::Deserializer::from_slice(&body).into_iter().collect::<Result<_, _>>();
         rows.map_err(|_| errors::after_success(&body))

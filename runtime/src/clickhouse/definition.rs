@@ -27,20 +27,20 @@ pub struct Definition {
     pub calendar: Calendar,
 }
 
-/// A row of `system.columns`.
 #[derive(Deserialize)]
-struct Listed {
+struct Columns {
     table: String,
-    position: u64,
-    is_in_sorting_key: u8,
-    #[serde(flatten)]
-    column: ColumnDefinition,
+    columns: Vec<ColumnDefinition>,
+    key: Vec<String>,
 }
 
 /// An SQL condition on `system.tables`: whether the table remembers deduplication tokens.
 pub const DEDUPLICATES: &str = r"if(match(engine, '^(Replicated|Shared)'),
     NOT match(engine_full, '\\breplicated_deduplication_window = 0\\b'),
     match(engine_full, 'non_replicated_deduplication_window = [1-9]'))";
+
+/// An SQL expression on `system.tables`: the database and name of each view that the table feeds.
+pub const VIEWS: &str = "arraySort(arrayZip(dependencies_database, dependencies_table))";
 
 impl Definition {
     /// The tables whose names match any of `patterns`, in which `*` stands for any characters.
@@ -56,35 +56,30 @@ impl Definition {
             });
             each.collect::<Vec<_>>().join(" OR ")
         };
-        // They come before every insert, and as one join they cost the server three times as much.
+        // They come before every insert, and as one join they cost the server twice as much.
         let tables = format!(
             r"SELECT name, engine, comment, toBool({DEDUPLICATES}) AS deduplicates,
                 toBool(match(create_table_query, 'ORDER BY \\(?`?_publish_time\\b')) AS finds_by_publish_time,
-                arrayZip(dependencies_database, dependencies_table) AS views,
+                {VIEWS} AS views,
                 timezone() AS server_zone, toBool(toYear(toDate32OrZero('9999-01-01')) = 9999) AS wide
             FROM system.tables WHERE database = {database} AND ({})",
             matches("name"),
         );
         let columns = format!(
-            "SELECT table, position, is_in_sorting_key, name, type, default_kind, default_expression
-            FROM system.columns WHERE database = {database} AND ({})",
+            "SELECT table, arraySort(groupArrayIf(name, is_in_sorting_key)) AS key,
+                arraySort((column, at) -> at, groupArray([name, type, default_kind, default_expression]), groupArray(position)) AS columns
+            FROM system.columns WHERE database = {database} AND ({}) GROUP BY table",
             matches("table"),
         );
-        let (mut tables, mut columns): (Vec<Self>, Vec<Listed>) =
-            tokio::try_join!(server.fetch(tables, &[]), server.fetch(columns, &[]))?;
+        let mut tables: Vec<Self> = server.fetch(tables, &[]).await?;
         tables.sort_by(|one, other| one.name.cmp(&other.name));
-        columns.sort_by_key(|listed| listed.position);
-        for Listed { table, is_in_sorting_key, column, .. } in columns {
+        for Columns { table, columns, key } in server.fetch(columns, &[]).await? {
             if let Ok(at) = tables.binary_search_by(|known| known.name.cmp(&table)) {
-                tables[at].key.extend((is_in_sorting_key == 1).then(|| column.name.clone()));
-                tables[at].columns.push(column);
+                (tables[at].columns, tables[at].key) = (columns, key);
             }
         }
-        tables.retain_mut(|table| {
-            table.views.sort();
-            table.key.sort();
-            !table.columns.is_empty()
-        });
+        // One may have been dropped between the two.
+        tables.retain(|table| !table.columns.is_empty());
         Ok(tables)
     }
 
@@ -96,10 +91,13 @@ impl Definition {
         self.engine.starts_with("Shared")
     }
 
+    pub fn is_replicated(&self) -> bool {
+        self.engine.starts_with("Replicated")
+    }
+
     /// What makes this server wait for the rows that other replicas have stored.
     pub fn sync_statement(&self, sql_name: &str) -> Option<String> {
-        let is_replicated = self.engine.starts_with("Replicated");
-        is_replicated.then(|| format!("SYSTEM SYNC REPLICA {sql_name} LIGHTWEIGHT"))
+        self.is_replicated().then(|| format!("SYSTEM SYNC REPLICA {sql_name} LIGHTWEIGHT"))
     }
 
     /// The engine's name without `Replicated` or `Shared`.

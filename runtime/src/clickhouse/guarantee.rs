@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::client::Server;
-use super::definition::DEDUPLICATES;
+use super::definition::{DEDUPLICATES, VIEWS};
 use super::table::Table;
 use crate::failure::Failure;
 use crate::sql;
@@ -101,19 +101,19 @@ fn add_projection(name: &str, is_replacing: bool, has_setting_for_deletes: bool)
 
 /// Makes a table remember deduplication tokens.
 pub fn set_window(name: &str, engine: &str) -> String {
-    let window = if is_replicated(engine) { REPLICATED_WINDOW } else { WINDOW };
+    let window = if has_replicated_window(engine) { REPLICATED_WINDOW } else { WINDOW };
     format!("ALTER TABLE {name} MODIFY SETTING {window}")
 }
 
 /// Undoes [`set_window`].
 pub fn clear_window(name: &str, engine: &str) -> String {
-    match is_replicated(engine) {
+    match has_replicated_window(engine) {
         true => format!("ALTER TABLE {name} MODIFY SETTING replicated_deduplication_window = 0"),
         false => format!("ALTER TABLE {name} RESET SETTING non_replicated_deduplication_window"),
     }
 }
 
-fn is_replicated(engine: &str) -> bool {
+fn has_replicated_window(engine: &str) -> bool {
     engine.starts_with("Replicated") || engine.starts_with("Shared")
 }
 
@@ -147,7 +147,7 @@ async fn view_targets(server: Server<'_>, mut views: Vec<[String; 2]>) -> Result
                 WHERE database = {database} AND name = {name}
             ) AS view
             SELECT database, name, engine, toBool(engine LIKE '%MergeTree' AND NOT {DEDUPLICATES}) AS forgets,
-                arrayMap((d, t) -> [d, t], dependencies_database, dependencies_table) AS views
+                {VIEWS} AS views
             FROM system.tables
             WHERE startsWith(view.1, concat('CREATE MATERIALIZED VIEW ', {database}, '.', {name}, ' TO ', database, '.', name, ' '))
                 OR database = {database} AND name IN (concat('.inner_id.', view.2), concat('.inner.', {name}))"

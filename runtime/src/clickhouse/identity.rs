@@ -88,14 +88,6 @@ impl Table {
             ("max_execution_time", time_limit.as_str()),
             ("select_sequential_consistency", consistent),
             ("final", "0"),
-            // A limit in the user's profile must be an error, never a shorter answer.
-            ("timeout_overflow_mode", "throw"),
-            ("read_overflow_mode", "throw"),
-            ("result_overflow_mode", "throw"),
-            ("set_overflow_mode", "throw"),
-            ("group_by_overflow_mode", "throw"),
-            ("limit", "0"),
-            ("offset", "0"),
         ];
         let found: Vec<Found> = server.fetch(query, &settings).await?;
         if found.is_empty() {

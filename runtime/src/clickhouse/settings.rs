@@ -1,6 +1,23 @@
-//! The settings that every insert carries, whatever the user's profile says.
+//! The settings that requests carry, whatever the user's profile says.
 
-/// What the promises rest on. The config cannot change these.
+/// For every query whose answer is read.
+pub const QUERIES: &[(&str, &str)] = &[
+    ("default_format", "JSONEachRow"),
+    ("output_format_json_quote_64bit_integers", "0"),
+    ("use_query_cache", "0"),
+    // A limit must be an error, never a shorter answer.
+    ("timeout_overflow_mode", "throw"),
+    ("read_overflow_mode", "throw"),
+    ("result_overflow_mode", "throw"),
+    ("set_overflow_mode", "throw"),
+    ("group_by_overflow_mode", "throw"),
+    ("sort_overflow_mode", "throw"),
+    ("distinct_overflow_mode", "throw"),
+    ("limit", "0"),
+    ("offset", "0"),
+];
+
+/// For every insert, as the promises rest on them. The config cannot change these.
 pub const FIXED: &[(&str, &str)] = &[
     // An answer must mean that the rows are stored, in the table and in its views.
     ("async_insert", "0"),

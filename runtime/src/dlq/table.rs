@@ -40,7 +40,7 @@ const STAND_INS: [(&str, &str); 10] = [
 pub struct FromTable {
     client: Client,
     name: String,
-    /// A query for all the letters, under our own table's column names.
+    /// A query for all the letters, replaced ones included, under our own table's column names.
     versions: String,
     /// The same, without those that were replaced.
     newest: String,

@@ -94,9 +94,7 @@ impl SideTable {
             id: String,
         }
         let (side, Target { client, sql_name: target, .. }) = (&self.sql_name, &self.target);
-        let query = format!(
-            "SELECT DISTINCT _partition_id AS id FROM {side} ORDER BY id SETTINGS limit = 0"
-        );
+        let query = format!("SELECT DISTINCT _partition_id AS id FROM {side} ORDER BY id");
         for Partition { id } in fetch(client, &query).await? {
             let statement = format!(
                 "ALTER TABLE {target} REPLACE PARTITION ID {} FROM {side}",

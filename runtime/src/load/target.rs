@@ -73,8 +73,7 @@ impl Target {
                     definition.engine
                 );
                 ensure!(
-                    !definition.engine.starts_with("Replicated")
-                        || details.database_engine == "Replicated",
+                    !definition.is_replicated() || details.database_engine == "Replicated",
                     "{name} is replicated and its database is not, so the side table would exist on one replica alone: use a Replicated database, or append"
                 );
                 ensure!(

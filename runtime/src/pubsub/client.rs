@@ -111,14 +111,15 @@ impl Client {
         ack_ids: &[&[u8]],
         seconds: Option<i32>,
     ) -> Result<(), Refusal> {
+        let (subscription_tag, seconds_tag) = (1, 3);
         let (method, ids_tag) = match seconds {
             None => ("/google.pubsub.v1.Subscriber/Acknowledge", 2),
             Some(_) => ("/google.pubsub.v1.Subscriber/ModifyAckDeadline", 4),
         };
         let size = name.len() + 16 + ack_ids.iter().map(|id| id.len() + 3).sum::<usize>();
         let request = grpc::request(size, |out| {
-            write_field(1, name.as_bytes(), out);
-            seconds.inspect(|seconds| prost::encoding::int32::encode(3, seconds, out));
+            write_field(subscription_tag, name.as_bytes(), out);
+            seconds.inspect(|seconds| prost::encoding::int32::encode(seconds_tag, seconds, out));
             ack_ids.iter().for_each(|id| write_field(ids_tag, id, out));
         });
         self.send(method, name, request).await.map(drop).map_err(Refusal::of(name, SUBSCRIBER))

@@ -6,6 +6,18 @@ use tonic::Status;
 use crate::message::{Attributes, Message};
 use crate::protobuf::read_field;
 
+// The tags of the fields: in a response,
+const RECEIVED_MESSAGES: u64 = 1;
+const SUBSCRIPTION_PROPERTIES: u64 = 4;
+// in a `ReceivedMessage`,
+const ACK_ID: u64 = 1;
+const MESSAGE: u64 = 2;
+// and in a `PubsubMessage`.
+const DATA: u64 = 1;
+const MESSAGE_ID: u64 = 3;
+const PUBLISH_TIME: u64 = 4;
+const ORDERING_KEY: u64 = 5;
+
 #[derive(Default)]
 pub struct Deliveries {
     pub messages: Vec<Message>,
@@ -27,8 +39,8 @@ impl Deliveries {
         while !rest.is_empty() {
             let field = read_field(&mut rest)?;
             match field.tag {
-                1 => received.push(field.bytes),
-                4 => exactly_once = Some(numbers(field.bytes)?[0] != 0),
+                RECEIVED_MESSAGES => received.push(field.bytes),
+                SUBSCRIPTION_PROPERTIES => exactly_once = Some(numbers(field.bytes)?[0] != 0),
                 _ => {}
             }
         }
@@ -44,8 +56,8 @@ impl Deliveries {
             while !rest.is_empty() {
                 let field = read_field(&mut rest)?;
                 match field.tag {
-                    1 => ack_id = field.bytes,
-                    2 => encoded = field.bytes,
+                    ACK_ID => ack_id = field.bytes,
+                    MESSAGE => encoded = field.bytes,
                     _ => {}
                 }
             }
@@ -64,14 +76,14 @@ fn message(response: &Bytes, encoded: &[u8]) -> Option<Message> {
     while !rest.is_empty() {
         let (from, field) = (rest, read_field(&mut rest)?);
         match field.tag {
-            1 => data = field.bytes,
+            DATA => data = field.bytes,
             Attributes::TAG => {
                 let first = *first_attribute.get_or_insert(from);
                 attributes = &first[..first.len() - rest.len()];
             }
-            3 => id = field.bytes,
-            4 => time = field.bytes,
-            5 => ordering_key = field.bytes,
+            MESSAGE_ID => id = field.bytes,
+            PUBLISH_TIME => time = field.bytes,
+            ORDERING_KEY => ordering_key = field.bytes,
             _ => {}
         }
     }

@@ -33,7 +33,8 @@ pub struct Encodings {
     /// For messages without a Pub/Sub schema.
     configured: Encoding,
     revisions: HashMap<RevisionKey, (Revision, Instant)>,
-    last_key: RevisionKey,
+    /// So that a lookup allocates nothing.
+    key_buffer: RevisionKey,
 }
 
 /// A schema's name and a revision's id, as a message gives them.
@@ -55,7 +56,7 @@ impl Encodings {
             trusted: config.schemas.to_vec(),
             configured: Encoding::configured(config)?,
             revisions: HashMap::default(),
-            last_key: RevisionKey::default(),
+            key_buffer: RevisionKey::default(),
         };
         let is_stated =
             config.format.is_some() || config.avro_schema.is_some() || !config.schemas.is_empty();
@@ -98,12 +99,11 @@ impl Encodings {
             }
         }
         let Some(name) = name else { return self.configured.clone() };
-        // One buffer for all the lookups.
-        let mut key = std::mem::take(&mut self.last_key);
+        let mut key = std::mem::take(&mut self.key_buffer);
         name.clone_into(&mut key.0);
         id.clone_into(&mut key.1);
         let revision = self.revision(&key).await;
-        self.last_key = key;
+        self.key_buffer = key;
         match (revision, is_json) {
             (Revision::Avro(schema), true) => Encoding::AvroJson(schema),
             (Revision::Avro(schema), false) => Encoding::AvroBinary(schema),

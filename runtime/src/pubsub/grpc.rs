@@ -13,6 +13,7 @@ use tonic::client::GrpcService;
 use tonic::transport::Channel;
 use tonic::{Code, Status};
 
+const CONTENT_TYPE: &str = "application/grpc";
 /// Whether a message is compressed, which we never offer, and its length.
 const PREFIX_BYTES: usize = 5;
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
@@ -40,7 +41,7 @@ pub async fn call(
     let body = StreamBody::new(requests.map(|bytes| Ok::<_, Infallible>(Frame::data(bytes))));
     let mut request = http::Request::post(method)
         .version(http::Version::HTTP_2)
-        .header("content-type", "application/grpc")
+        .header("content-type", CONTENT_TYPE)
         .header("te", "trailers")
         .body(Body::new(body))
         .map_err(|error| Status::internal(error.to_string()))?;
@@ -48,16 +49,18 @@ pub async fn call(
     let ready = std::future::poll_fn(|context| channel.poll_ready(context)).await;
     ready.map_err(|error| Status::unavailable(error.to_string()))?;
     let response = channel.call(request).await.map_err(|error| Status::from_error(error.into()))?;
+    let kind = response.headers().get("content-type");
+    let is_grpc = kind.is_some_and(|kind| kind.as_bytes().starts_with(CONTENT_TYPE.as_bytes()));
     // A proxy answers with an HTTP status alone.
     let code = match (Status::from_header_map(response.headers()), response.status()) {
         (Some(status), _) if status.code() != Code::Ok => return Err(status),
-        (_, StatusCode::OK) => return Ok(Responses::new(response.into_body())),
+        (_, StatusCode::OK) if is_grpc => return Ok(Responses::new(response.into_body())),
         (_, StatusCode::UNAUTHORIZED) => Code::Unauthenticated,
         (_, StatusCode::FORBIDDEN) => Code::PermissionDenied,
         (_, StatusCode::NOT_FOUND) => Code::Unimplemented,
         _ => Code::Unavailable,
     };
-    Err(Status::new(code, format!("HTTP status {}", response.status())))
+    Err(Status::new(code, format!("the answer is not gRPC, but HTTP {}", response.status())))
 }
 
 pub struct Responses {
