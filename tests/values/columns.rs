@@ -35,6 +35,33 @@ async fn the_server_computes_defaults_row_by_row() -> Result<()> {
     Ok(())
 }
 
+/// An index into the dictionary has one, two or four bytes.
+#[tokio::test]
+async fn a_dictionary_may_have_any_number_of_values() -> Result<()> {
+    for version in [Version::Current, Version::Older] {
+        let stack = Stack::on(Database::create_on(version).await?, Default::default()).await?;
+        stack
+            .sql(
+                "CREATE TABLE events (id UInt32, a LowCardinality(String), b LowCardinality(String),
+                    c LowCardinality(Nullable(String)) DEFAULT 'absent', d LowCardinality(FixedString(5)),
+                    e Array(LowCardinality(Nullable(String)))) ENGINE = MergeTree ORDER BY id",
+            )
+            .await?;
+        let row = |id: u32| {
+            let (a, b, c) =
+                (id % 255, id % 256, [r#""c":"","#, r#""c":null,"#, ""][id as usize % 3]);
+            format!(r#"{{"id":{id},"a":{a},"b":{b},{c}"d":{id},"e":[null,"",{id}]}}"#)
+        };
+        stack.publish([(0..99_000).map(row).collect::<String>()])?;
+        stack.drain("").await?;
+        let right = "SELECT countIf(a = toString(id % 255) AND b = toString(id % 256)
+            AND ifNull(c, 'null') = ['', 'null', 'absent'][id % 3 + 1]
+            AND d = toFixedString(toString(id), 5) AND e = [NULL, '', toString(id)]) FROM events";
+        assert_eq!(stack.sql(right).await?, "99000");
+    }
+    Ok(())
+}
+
 #[tokio::test]
 async fn a_row_may_leave_every_column_to_its_default() -> Result<()> {
     for version in [Version::Current, Version::Older] {

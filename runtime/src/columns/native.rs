@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use super::column::{Column, span};
+use super::scalar::number::write_low_bytes;
 use super::variant;
 use crate::protobuf::write_varint;
 
@@ -11,7 +14,8 @@ pub type Selection = [Range<usize>];
 
 // The versions and flags of the composite types' layouts.
 const LOW_CARDINALITY_VERSION: u64 = 1;
-const INLINE_DICTIONARY_WITH_U32_INDEXES: u64 = 0x0602;
+/// Its low byte is the logarithm of an index's width.
+const INLINE_DICTIONARY: u64 = 0x0600;
 const VARIANT_PLAIN_DISCRIMINATORS: u64 = 0;
 const DYNAMIC_VERSION: u64 = 1;
 const JSON_AS_TEXT: u64 = 1;
@@ -26,7 +30,11 @@ pub fn write_block(columns: &[(&str, &str, &Column)], rows: &Selection, out: &mu
             write_varint(text.len() as u64, out);
             out.extend_from_slice(text.as_bytes());
         }
-        if row_count > 0 {
+        if row_count > 0 && kind.starts_with("LowCardinality(") {
+            // At the top level, it is filled as a plain column, which is quicker.
+            write_u64(LOW_CARDINALITY_VERSION, out);
+            write_dictionary(column, rows, out);
+        } else if row_count > 0 {
             write_prefix(column, out);
             write_values(column, rows, out);
         }
@@ -126,24 +134,37 @@ fn write_offsets(ends: &[usize], rows: &Selection, out: &mut Vec<u8>) -> Vec<Ran
     rows.iter().map(write).collect()
 }
 
-/// Every row is its own entry in the dictionary, as the server builds its own anyway.
+/// The distinct values, and each row's index among them. Finding those costs the server far more.
 fn write_dictionary(inner: &Column, rows: &Selection, out: &mut Vec<u8>) {
-    let row_count = count(rows);
     let Some(first) = rows.iter().cloned().flatten().next() else { return };
     let (values, nulls) = match inner {
         Column::Nullable { nulls, inner } => (&**inner, Some(nulls)),
         _ => (inner, None),
     };
-    write_u64(INLINE_DICTIONARY_WITH_U32_INDEXES, out);
-    write_u64(1 + row_count as u64, out);
     // Entry 0 stands for NULL, whatever it holds.
-    write_values(values, std::slice::from_ref(&(first..first + 1)), out);
-    write_values(values, rows, out);
-    write_u64(row_count as u64, out);
-    for (entry, row) in (1_u32..).zip(rows.iter().cloned().flatten()) {
+    let mut entries = Vec::from_iter(std::iter::once(first..first + 1));
+    let (mut known, mut indexes) = (HashMap::default(), Vec::with_capacity(count(rows)));
+    for row in rows.iter().cloned().flatten() {
+        let value = match values {
+            Column::String(strings) => strings.encoded(row..row + 1),
+            Column::Fixed { width, data, .. } => &data[row * width..][..*width],
+            // No server has such a column, but a file of tables for `try` may.
+            _ => &[],
+        };
+        let add = || {
+            entries.push(row..row + 1);
+            entries.len() as u64 - 1
+        };
         let is_null = nulls.is_some_and(|nulls| nulls[row] == 1);
-        out.extend_from_slice(&if is_null { 0 } else { entry }.to_le_bytes());
+        indexes.push(if is_null { 0 } else { *known.entry(value).or_insert_with(add) });
     }
+    let width =
+        [1, 2].into_iter().find(|width| entries.len() <= 1 << (8 * width)).unwrap_or(4_usize);
+    write_u64(INLINE_DICTIONARY | u64::from(width.ilog2()), out);
+    write_u64(entries.len() as u64, out);
+    write_values(values, &entries, out);
+    write_u64(indexes.len() as u64, out);
+    indexes.into_iter().for_each(|index| write_low_bytes(index, width, out));
 }
 
 /// Adds a row to a selection.

@@ -223,6 +223,8 @@ impl Target {
         if default == ServerDefault::ByNull {
             sent_type = format!("Nullable({sent_type})");
             empty = Column::Nullable { nulls: Vec::new(), inner: Box::new(empty) };
+        } else if column.kind.starts_with("LowCardinality(") {
+            sent_type = format!("LowCardinality({sent_type})");
         }
         let (name, declared_type) = (column.name.clone(), column.kind.clone());
         Some(Self { name, declared_type, sent_type, empty, holds_null, default })

@@ -132,7 +132,7 @@ impl TypeReader<'_> {
     }
 }
 
-/// The type to send for a column. The server adds these wrappers back at no cost to us.
+/// The type of a column's values.
 pub fn without_wrappers(text: &str) -> &str {
     match split(text).as_ref().map(|(name, arguments)| (*name, arguments.as_slice())) {
         Some(("LowCardinality", [inner]) | ("SimpleAggregateFunction", [_, inner])) => {
