@@ -16,6 +16,10 @@ impl Column {
         match self {
             Self::String(strings) => read_string(strings, reader),
             Self::Fixed { scalar, data, .. } => {
+                if let Some(digits) = reader.take_digits() {
+                    let written = scalar.write(Token::Number(digits), data);
+                    return written.map_err(|reason| unfit(Token::Number(digits), reason));
+                }
                 let token = reader.token()?;
                 scalar.write(token, data).map_err(|reason| unfit(token, reason))
             }

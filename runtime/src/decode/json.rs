@@ -182,6 +182,12 @@ impl Reader for JsonReader<'_> {
     }
 
     #[inline(always)]
+    fn take_digits(&mut self) -> Option<&[u8]> {
+        let end = matches!(self.peek(), b'-' | b'0'..=b'9').then(|| self.plain_number_end())??;
+        Some(&self.text.as_bytes()[std::mem::replace(&mut self.at, end)..end])
+    }
+
+    #[inline(always)]
     fn token(&mut self) -> Checked<Token<'_>> {
         Ok(match self.peek() {
             b'"' => Token::Text(self.string()?),

@@ -40,6 +40,12 @@ pub trait Reader: Clone {
     /// Consumes the next value if it is a plain string: a short cut for the commonest case.
     fn take_text(&mut self) -> Checked<Option<&[u8]>>;
 
+    /// Consumes the next value if it is a number in digits: the same kind of short cut.
+    #[inline(always)]
+    fn take_digits(&mut self) -> Option<&[u8]> {
+        None
+    }
+
     fn token(&mut self) -> Checked<Token<'_>>;
 
     /// Moves to an array's next item. `false` ends the array.

@@ -17,7 +17,7 @@ pub struct Keys {
 
 struct Key {
     spelling: Box<str>,
-    field: Option<(usize, Match)>,
+    meaning: Meaning,
     /// The key that came after it last time.
     next: Option<usize>,
 }
@@ -27,16 +27,32 @@ struct Inside {
     by_spelling: HashMap<Box<str>, usize>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {
-    Field(usize, Match),
-    Unknown { is_new: bool },
+    /// `only_column` is set in the usual case: it feeds one column, and has no fields inside.
+    Field {
+        index: usize,
+        fit: Match,
+        only_column: Option<u32>,
+    },
+    Unknown {
+        is_new: bool,
+    },
+}
+
+impl Meaning {
+    fn of(fields: &[Field], index: usize, fit: Match) -> Self {
+        let Field { columns, children, unwritable, .. } = &fields[index];
+        let is_usual = columns.len() == 1 && children.is_empty() && unwritable.is_none();
+        Self::Field { index, fit, only_column: is_usual.then(|| columns[0] as u32) }
+    }
 }
 
 impl Keys {
     pub fn new(fields: &[Field]) -> Self {
         let key = |(index, field): (usize, &Field)| Key {
             spelling: field.name.as_str().into(),
-            field: Some((index, Match::Exact)),
+            meaning: Meaning::of(fields, index, Match::Exact),
             next: None,
         };
         let child = |index: &usize| (fields[*index].name.as_str().into(), *index);
@@ -60,14 +76,13 @@ impl Keys {
         spelling: &str,
     ) -> Meaning {
         let guess = *self.guess(parent, *previous);
-        let (field, is_new) = match guess.map(|index| &self.all[index]) {
+        match guess.map(|index| &self.all[index]) {
             Some(key) if is_same(key.spelling.as_bytes(), spelling.as_bytes()) => {
                 *previous = guess;
-                (key.field, false)
+                key.meaning
             }
             _ => self.look_up(fields, parent, previous, spelling),
-        };
-        field.map_or(Meaning::Unknown { is_new }, |(index, fit)| Meaning::Field(index, fit))
+        }
     }
 
     #[inline(always)]
@@ -78,7 +93,6 @@ impl Keys {
         }
     }
 
-    /// Also says whether the key was not remembered.
     #[inline(never)]
     fn look_up(
         &mut self,
@@ -86,21 +100,19 @@ impl Keys {
         parent: usize,
         previous: &mut Option<usize>,
         spelling: &str,
-    ) -> (Option<(usize, Match)>, bool) {
-        let known = self.inside[parent].by_spelling.get(spelling).copied();
-        let index = known.unwrap_or(self.all.len());
-        if known.is_none() {
-            let field =
-                fields[parent].find_ignoring_case(spelling).map(|at| (at, Match::IgnoringCase));
-            if index >= fields.len() + MAX_LEARNED || spelling.len() > MAX_NAME_BYTES {
-                return (field, true);
-            }
-            self.all.push(Key { spelling: spelling.into(), field, next: None });
-            self.inside[parent].by_spelling.insert(spelling.into(), index);
+    ) -> Meaning {
+        if let Some(&index) = self.inside[parent].by_spelling.get(spelling) {
+            *self.guess(parent, previous.replace(index)) = Some(index);
+            return self.all[index].meaning;
         }
-        *self.guess(parent, *previous) = Some(index);
-        *previous = Some(index);
-        (self.all[index].field, known.is_none())
+        let field = fields[parent].find_ignoring_case(spelling);
+        let field = field.map(|index| Meaning::of(fields, index, Match::IgnoringCase));
+        if self.all.len() < fields.len() + MAX_LEARNED && spelling.len() <= MAX_NAME_BYTES {
+            let meaning = field.unwrap_or(Meaning::Unknown { is_new: false });
+            self.inside[parent].by_spelling.insert(spelling.into(), self.all.len());
+            self.all.push(Key { spelling: spelling.into(), meaning, next: None });
+        }
+        field.unwrap_or(Meaning::Unknown { is_new: true })
     }
 }
 
@@ -144,7 +156,7 @@ mod tests {
                 let loose = fields[parent].find_ignoring_case(spelling);
                 let expected = exact.map(|at| (*at, Match::Exact));
                 let found = match keys.meaning(fields, parent, &mut previous, spelling) {
-                    Meaning::Field(index, fit) => Some((index, fit)),
+                    Meaning::Field { index, fit, .. } => Some((index, fit)),
                     Meaning::Unknown { .. } => None,
                 };
                 assert_eq!(found, expected.or(loose.map(|at| (at, Match::IgnoringCase))));

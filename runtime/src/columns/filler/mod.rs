@@ -8,7 +8,7 @@ use self::keys::{Keys, Meaning};
 use self::unknown::Unknown;
 pub use self::unknown::UnknownFields;
 use super::column::Column;
-use super::fields::{Field, FieldTree, Match};
+use super::fields::{FieldTree, Match};
 use super::plan::{Plan, ServerDefault};
 use crate::config::{MissingPolicy, UnknownPolicy};
 use crate::decode::{Cursor, JsonReader, Reader, Token};
@@ -82,21 +82,17 @@ impl Filler {
         let fields = plan.fields.all();
         let mut previous = None;
         while let Some(key) = reader.next_key(&mut object)? {
-            let (index, key_fit) = match self.keys.meaning(fields, parent, &mut previous, key) {
-                Meaning::Field(index, key_fit) => (index, key_fit),
+            match self.keys.meaning(fields, parent, &mut previous, key) {
+                Meaning::Field { only_column: Some(column), fit: own, .. } => {
+                    self.column(plan, reader, column as usize, fit.min(own))?;
+                }
+                Meaning::Field { index, fit: own, .. } => {
+                    self.shared_field(plan, reader, index, parent, fit.min(own))?;
+                }
                 Meaning::Unknown { is_new } => {
                     self.unknown.key(plan, &fields[parent], key, is_new)?;
                     self.unknown.value(plan, &fields[parent], reader)?;
-                    continue;
                 }
-            };
-            match &fields[index] {
-                Field { columns, children, unwritable: None, .. }
-                    if columns.len() == 1 && children.is_empty() =>
-                {
-                    self.column(plan, reader, columns[0], fit.min(key_fit))?;
-                }
-                _ => self.shared_field(plan, reader, index, parent, fit.min(key_fit))?,
             }
         }
         Ok(())

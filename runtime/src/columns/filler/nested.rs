@@ -41,7 +41,7 @@ impl Filler {
             while let Some(key) = reader.next_key(&mut object)? {
                 let (child, is_new) =
                     match self.keys.meaning(plan.fields.all(), index, &mut previous, key) {
-                        Meaning::Field(child, _) => (Some(child), true),
+                        Meaning::Field { index, .. } => (Some(index), true),
                         Meaning::Unknown { is_new } => (None, is_new),
                     };
                 let mut fed =
