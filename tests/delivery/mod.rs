@@ -6,6 +6,7 @@ mod hazards;
 mod inserts;
 mod ordering;
 mod outages;
+mod profiles;
 mod refusals;
 mod shutdown;
 

@@ -105,6 +105,7 @@ pub struct Traffic {
     pub last_insert: BTreeMap<String, String>,
     /// The body of the last request that was passed on and was not an insert.
     pub last_query: Bytes,
+    pub last_query_parameters: BTreeMap<String, String>,
 }
 
 #[derive(Default)]
@@ -180,10 +181,11 @@ async fn relay(
         if is_insert && state.faults.discard_inserts {
             return Ok(Response::default());
         }
-        is_insert.then(|| state.begin_insert(query_id.clone(), parameters))
+        is_insert.then(|| state.begin_insert(query_id.clone(), parameters.clone()))
     };
     let Some(Fate { hold, lose_reply }) = insert else {
         state.lock().traffic.last_query = request.body().clone();
+        state.lock().traffic.last_query_parameters = parameters;
         let Faults { sync_replica_with, pass_for_cloud, repeat_answers, .. } =
             state.lock().faults.clone();
         return match sync_replica_with {

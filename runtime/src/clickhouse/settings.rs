@@ -4,10 +4,16 @@
 pub const QUERIES: &[(&str, &str)] = &[
     ("default_format", "JSONEachRow"),
     ("output_format_json_quote_64bit_integers", "0"),
+    ("output_format_json_array_of_rows", "0"),
+    ("aggregate_functions_null_for_empty", "0"),
     ("use_query_cache", "0"),
     // A limit must be an error, never a shorter answer.
     ("timeout_overflow_mode", "throw"),
+    ("timeout_overflow_mode_leaf", "throw"),
     ("read_overflow_mode", "throw"),
+    ("read_overflow_mode_leaf", "throw"),
+    ("join_overflow_mode", "throw"),
+    ("transfer_overflow_mode", "throw"),
     ("result_overflow_mode", "throw"),
     ("set_overflow_mode", "throw"),
     ("group_by_overflow_mode", "throw"),

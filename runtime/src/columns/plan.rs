@@ -221,6 +221,7 @@ impl Target {
             _ => ServerDefault::ByOmission,
         };
         if default == ServerDefault::ByNull {
+            // With no dictionary, even for LowCardinality: the server makes that after the DEFAULTs.
             sent_type = format!("Nullable({sent_type})");
             empty = Column::Nullable { nulls: Vec::new(), inner: Box::new(empty) };
         } else if column.kind.starts_with("LowCardinality(") {

@@ -36,7 +36,7 @@ pub enum Meaning {
         only_column: Option<u32>,
     },
     Unknown {
-        is_new: bool,
+        may_be_new: bool,
     },
 }
 
@@ -108,11 +108,11 @@ impl Keys {
         let field = fields[parent].find_ignoring_case(spelling);
         let field = field.map(|index| Meaning::of(fields, index, Match::IgnoringCase));
         if self.all.len() < fields.len() + MAX_LEARNED && spelling.len() <= MAX_NAME_BYTES {
-            let meaning = field.unwrap_or(Meaning::Unknown { is_new: false });
+            let meaning = field.unwrap_or(Meaning::Unknown { may_be_new: false });
             self.inside[parent].by_spelling.insert(spelling.into(), self.all.len());
             self.all.push(Key { spelling: spelling.into(), meaning, next: None });
         }
-        field.unwrap_or(Meaning::Unknown { is_new: true })
+        field.unwrap_or(Meaning::Unknown { may_be_new: true })
     }
 }
 

@@ -89,8 +89,8 @@ impl Filler {
                 Meaning::Field { index, fit: own, .. } => {
                     self.shared_field(plan, reader, index, parent, fit.min(own))?;
                 }
-                Meaning::Unknown { is_new } => {
-                    self.unknown.key(plan, &fields[parent], key, is_new)?;
+                Meaning::Unknown { may_be_new } => {
+                    self.unknown.key(plan, &fields[parent], key, may_be_new)?;
                     self.unknown.value(plan, &fields[parent], reader)?;
                 }
             }

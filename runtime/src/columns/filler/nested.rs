@@ -39,15 +39,15 @@ impl Filler {
             };
             let mut previous = None;
             while let Some(key) = reader.next_key(&mut object)? {
-                let (child, is_new) =
+                let (child, may_be_new) =
                     match self.keys.meaning(plan.fields.all(), index, &mut previous, key) {
                         Meaning::Field { index, .. } => (Some(index), true),
-                        Meaning::Unknown { is_new } => (None, is_new),
+                        Meaning::Unknown { may_be_new } => (None, may_be_new),
                     };
                 let mut fed =
                     members.iter().filter(|(member, _)| Some(*member) == child).peekable();
                 if fed.peek().is_none() {
-                    self.unknown_member(plan, field, key, is_new)?;
+                    self.unknown_member(plan, field, key, may_be_new)?;
                     reader.skip()?;
                 }
                 let value = reader.clone();
@@ -70,12 +70,18 @@ impl Filler {
     }
 
     /// The column of kept fields has no place for one that belongs to an item of an array.
-    fn unknown_member(&mut self, plan: &Plan, field: &Field, key: &str, is_new: bool) -> Checked {
+    fn unknown_member(
+        &mut self,
+        plan: &Plan,
+        field: &Field,
+        key: &str,
+        may_be_new: bool,
+    ) -> Checked {
         if plan.leftovers.is_some() && !field.is_stored_whole {
             let reason = format!("the Nested has no member {:?}", shorten(key, MAX_NAME_BYTES));
             return Err(Rejection::unfit(reason).within(&field.path));
         }
-        self.unknown.key(plan, field, key, is_new)
+        self.unknown.key(plan, field, key, may_be_new)
     }
 
     /// Gives the missing arrays the length of those that came, unless they have a DEFAULT.

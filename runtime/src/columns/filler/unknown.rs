@@ -42,7 +42,7 @@ impl Unknown {
         &self.kept
     }
 
-    /// Unless `may_be_new`, the key has been named before.
+    /// `may_be_new` is false for a key that was met before, which spares looking up its name.
     pub(super) fn key(
         &mut self,
         plan: &Plan,

@@ -1,0 +1,43 @@
+//! Settings in the ClickHouse user's profile change no answer that rowmill reads.
+
+use rowmill_devstack::clickhouse::{Database, Version};
+
+use super::{COLUMNS, MERGE_TREE, assert_once, events, start};
+use crate::support::{Result, Stack};
+
+#[tokio::test]
+async fn settings_that_reshape_answers_double_no_row() -> Result<()> {
+    for version in [Version::Current, Version::Older] {
+        let stack = Stack::on(Database::create_on(version).await?, Default::default()).await?;
+        stack.sql(&format!("CREATE TABLE events ({COLUMNS}) ENGINE = {MERGE_TREE}")).await?;
+        stack.proxy.set_faults(|faults| {
+            faults.profile = &[
+                ("aggregate_functions_null_for_empty", "1"),
+                ("output_format_json_array_of_rows", "1"),
+                ("limit", "2"),
+            ]
+        });
+        let mut rowmill = start(&stack, "").await?;
+        stack.proxy.set_faults(|faults| faults.lose_insert_replies = 1);
+        stack.publish(events(0..100))?;
+        stack.settle(&mut rowmill).await?;
+        assert_once(&stack, "events", 100).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn each_kind_of_limit_is_an_error_and_never_a_shorter_answer() -> Result<()> {
+    let stack = Stack::new(COLUMNS).await?;
+    stack.publish(events(0..1))?;
+    stack.drain("").await?;
+
+    let sent = stack.proxy.traffic().last_query_parameters;
+    let modes =
+        stack.sql("SELECT name FROM system.settings WHERE type LIKE 'OverflowMode%'").await?;
+    assert!(modes.contains("join_overflow_mode"));
+    for mode in modes.lines() {
+        assert_eq!(sent.get(mode).map(String::as_str), Some("throw"), "{mode}");
+    }
+    Ok(())
+}
