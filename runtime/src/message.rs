@@ -44,7 +44,7 @@ impl Message {
 }
 
 /// The part of a `PubsubMessage` that holds its attributes, left encoded as most are never read.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Attributes(pub Bytes);
 
 impl Attributes {

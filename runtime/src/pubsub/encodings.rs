@@ -82,7 +82,10 @@ impl Encodings {
 
     /// Waits for as long as the schema service is down.
     pub async fn resolve(&mut self, messages: &mut [Message]) {
-        for same in messages.chunk_by_mut(|one, next| one.attributes == next.attributes) {
+        // Empty slices have a made-up address, which makes `memcmp` slow on some processors.
+        let alike = |one: &[u8], next: &[u8]| (one.is_empty() && next.is_empty()) || one == next;
+        for same in messages.chunk_by_mut(|one, next| alike(&one.attributes.0, &next.attributes.0))
+        {
             let encoding = self.encoding(&same[0].attributes).await;
             same.iter_mut().for_each(|message| message.encoding = encoding.clone());
         }
