@@ -8,7 +8,7 @@ use std::ops::Range;
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use super::reader::{Cursor, Reader, Token};
-use super::scan::{digits_end, plain_text_end, unescape};
+use super::scan::{digits_end, is_same, plain_text_end, unescape};
 use crate::rejection::{Checked, Rejection};
 
 /// jiter refuses numbers of some thousands of digits.
@@ -185,6 +185,19 @@ impl Reader for JsonReader<'_> {
     fn take_digits(&mut self) -> Option<&[u8]> {
         let end = matches!(self.peek(), b'-' | b'0'..=b'9').then(|| self.plain_number_end())??;
         Some(&self.text.as_bytes()[std::mem::replace(&mut self.at, end)..end])
+    }
+
+    #[inline(always)]
+    fn take_key(&mut self, object: &mut Cursor, as_json: &[u8]) -> bool {
+        let may_follow = self.peek() == b',' || object.count == 0;
+        let (_, start) = self.next_mark(self.at + 1);
+        let end = start + as_json.len();
+        let there = self.text.as_bytes().get(start..end);
+        let found = may_follow && there.is_some_and(|there| is_same(there, as_json));
+        if found {
+            (object.count, self.at) = (1, end);
+        }
+        found
     }
 
     #[inline(always)]

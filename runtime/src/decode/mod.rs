@@ -18,6 +18,7 @@ pub use compressed::{GZIP, ZSTD, decompress};
 pub use json::JsonReader;
 pub use msgpack::{MsgpackReader, MsgpackWriter, write_token};
 pub use reader::{Clock, Cursor, Documents, Reader, Time, Token, deeper, read_all};
+pub use scan::is_same;
 
 use crate::config::{Format, SourceConfig};
 use crate::rejection::{Checked, Rejection};

@@ -46,6 +46,12 @@ pub trait Reader: Clone {
         None
     }
 
+    /// Moves past an object's next key if it is written as `as_json`, quotes and colon included.
+    #[inline(always)]
+    fn take_key(&mut self, _object: &mut Cursor, _as_json: &[u8]) -> bool {
+        false
+    }
+
     fn token(&mut self) -> Checked<Token<'_>>;
 
     /// Moves to an array's next item. `false` ends the array.

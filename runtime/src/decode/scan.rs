@@ -1,4 +1,4 @@
-//! Finds where JSON's strings and numbers end, sixteen bytes at a time.
+//! Searches and compares JSON's text, up to sixteen bytes at a time.
 
 use wide::u8x16;
 
@@ -57,6 +57,22 @@ pub fn digits_end(text: &[u8], from: usize) -> usize {
         let values = bytes - u8x16::splat(b'0');
         values.max(u8x16::splat(10)).simd_eq(values)
     })
+}
+
+/// Most keys are so short that comparing both ends is quicker than a call to `memcmp`.
+#[inline(always)]
+pub fn is_same(one: &[u8], other: &[u8]) -> bool {
+    fn ends<const N: usize>(text: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (text.first_chunk(), text.last_chunk())
+    }
+    one.len() == other.len()
+        && match one.len() {
+            2..4 => ends::<2>(one) == ends(other),
+            4..8 => ends::<4>(one) == ends(other),
+            8..=16 => ends::<8>(one) == ends(other),
+            17..=32 => ends::<16>(one) == ends(other),
+            _ => one == other,
+        }
 }
 
 /// The text's length if nothing matches. `matches` must hold for a zero byte.

@@ -4,6 +4,8 @@ use foldhash::HashMap;
 
 use super::unknown::MAX_NAME_BYTES;
 use crate::columns::fields::{Field, Match};
+use crate::decode::{Cursor, Reader, is_same, to_json};
+use crate::rejection::Checked;
 
 /// Keys that are themselves data would otherwise fill the memory.
 const MAX_LEARNED: usize = 2000;
@@ -17,9 +19,18 @@ pub struct Keys {
 
 struct Key {
     spelling: Box<str>,
+    as_json: Box<[u8]>,
     meaning: Meaning,
     /// The key that came after it last time.
     next: Option<usize>,
+}
+
+impl Key {
+    fn new(spelling: &str, meaning: Meaning) -> Self {
+        let mut as_json = Vec::new();
+        to_json::write_key(spelling, &mut as_json);
+        Self { spelling: spelling.into(), as_json: as_json.into(), meaning, next: None }
+    }
 }
 
 struct Inside {
@@ -50,10 +61,8 @@ impl Meaning {
 
 impl Keys {
     pub fn new(fields: &[Field]) -> Self {
-        let key = |(index, field): (usize, &Field)| Key {
-            spelling: field.name.as_str().into(),
-            meaning: Meaning::of(fields, index, Match::Exact),
-            next: None,
+        let key = |(index, field): (usize, &Field)| {
+            Key::new(&field.name, Meaning::of(fields, index, Match::Exact))
         };
         let child = |index: &usize| (fields[*index].name.as_str().into(), *index);
         let inside = |field: &Field| Inside {
@@ -66,7 +75,27 @@ impl Keys {
         }
     }
 
-    /// `previous` is the object's last key so far, and `None` at its start.
+    /// Reads the object's next key. `previous` is its last one so far, and `None` at its start.
+    #[inline(always)]
+    pub fn read<'a, R: Reader>(
+        &'a mut self,
+        fields: &[Field],
+        parent: usize,
+        previous: &mut Option<usize>,
+        reader: &'a mut R,
+        object: &mut Cursor,
+    ) -> Checked<Option<(&'a str, Meaning)>> {
+        let guess = *self.guess(parent, *previous);
+        if let Some(index) = guess
+            && reader.take_key(object, &self.all[index].as_json)
+        {
+            *previous = guess;
+            return Ok(Some((&self.all[index].spelling, self.all[index].meaning)));
+        }
+        let key = reader.next_key(object)?;
+        Ok(key.map(|key| (key, self.meaning(fields, parent, previous, key))))
+    }
+
     #[inline(always)]
     pub fn meaning(
         &mut self,
@@ -110,31 +139,44 @@ impl Keys {
         if self.all.len() < fields.len() + MAX_LEARNED && spelling.len() <= MAX_NAME_BYTES {
             let meaning = field.unwrap_or(Meaning::Unknown { may_be_new: false });
             self.inside[parent].by_spelling.insert(spelling.into(), self.all.len());
-            self.all.push(Key { spelling: spelling.into(), meaning, next: None });
+            self.all.push(Key::new(spelling, meaning));
         }
         field.unwrap_or(Meaning::Unknown { may_be_new: true })
     }
-}
-
-/// Most keys are so short that comparing both ends is quicker than a call to `memcmp`.
-#[inline(always)]
-fn is_same(one: &[u8], other: &[u8]) -> bool {
-    fn ends<const N: usize>(text: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
-        (text.first_chunk(), text.last_chunk())
-    }
-    one.len() == other.len()
-        && match one.len() {
-            2..4 => ends::<2>(one) == ends(other),
-            4..8 => ends::<4>(one) == ends(other),
-            8..=16 => ends::<8>(one) == ends(other),
-            _ => one == other,
-        }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::columns::fields::FieldTree;
+    use crate::decode::JsonReader;
+
+    #[test]
+    fn expecting_a_key_changes_neither_what_is_read_nor_any_error() -> Checked {
+        let usual = r#"{"a":1,"ab":[2], "say \"a\"":3,"":4,"a key of twenty bytes":5,"é\n":6}"#;
+        let tree = FieldTree::new();
+        let (mut keys, mut random) = (Keys::new(tree.all()), fastrand::Rng::with_seed(1));
+        for _ in 0..20_000 {
+            let mut text: Vec<_> = usual.chars().collect();
+            let at = random.usize(1..text.len());
+            let end = random.choice([at, at + 1, at + 1, text.len()]).unwrap();
+            let piece = random.choice(b"{}\":,\\ \nab").map(|piece| char::from(*piece));
+            text.splice(at..end, piece.filter(|_| random.bool()));
+            let text = String::from_iter(text);
+            let (mut guessing, mut previous) = (JsonReader::new(text.as_bytes())?, None);
+            let (mut plain, mut objects) = (guessing.clone(), [Cursor::default(); 2]);
+            loop {
+                let (fields, root) = (tree.all(), FieldTree::ROOT);
+                let key = keys.read(fields, root, &mut previous, &mut guessing, &mut objects[0]);
+                let key = key.map(|key| key.map(|(key, _)| key)).map_err(|error| error.reason);
+                assert_eq!(key, plain.next_key(&mut objects[1]).map_err(|e| e.reason), "{text}");
+                if !matches!(key, Ok(Some(_))) || guessing.skip().and(plain.skip()).is_err() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
 
     #[test]
     fn a_key_means_the_same_whatever_came_before() {

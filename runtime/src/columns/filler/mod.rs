@@ -81,8 +81,10 @@ impl Filler {
     ) -> Checked {
         let fields = plan.fields.all();
         let mut previous = None;
-        while let Some(key) = reader.next_key(&mut object)? {
-            match self.keys.meaning(fields, parent, &mut previous, key) {
+        while let Some((key, meaning)) =
+            self.keys.read(fields, parent, &mut previous, reader, &mut object)?
+        {
+            match meaning {
                 Meaning::Field { only_column: Some(column), fit: own, .. } => {
                     self.column(plan, reader, column as usize, fit.min(own))?;
                 }
