@@ -96,7 +96,6 @@ fn attribute(text: &str) -> Result<(String, String), &'static str> {
 
 pub fn main() -> ExitCode {
     let command = Command::parse();
-    keep_freed_memory();
     if !matches!(command, Command::Run(_)) {
         telemetry::init_logs();
     }
@@ -104,12 +103,6 @@ pub fn main() -> ExitCode {
         eprintln!("rowmill: {error:#}");
         ExitCode::FAILURE
     })
-}
-
-/// glibc would give each batch's memory back to the kernel, and fault it in again for the next.
-/// Freeing one large block makes it keep up to twice that much instead: see mallopt(3).
-fn keep_freed_memory() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(31 << 20)));
 }
 
 fn execute(command: Command) -> Result<ExitCode> {

@@ -27,6 +27,7 @@ const LAST_EXPORT: Duration = Duration::from_millis(800);
 
 pub async fn run(config: &Config) -> Result<()> {
     config.require_pipeline()?;
+    keep_freed_memory();
     let control = Control::new(config, stop_on_signal()?);
     let push = config.push.as_ref().map(|push| Push::new(push, control.clone())).transpose()?;
     let telemetry = Telemetry::start(config.log_format)?;
@@ -113,4 +114,10 @@ async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> R
 async fn after(event: &CancellationToken, delay: Duration) {
     event.cancelled().await;
     sleep(delay).await;
+}
+
+/// glibc would give each batch's memory back to the kernel, and fault it in again for the next.
+/// Freeing one large block makes it keep up to twice that much instead: see mallopt(3).
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(31 << 20)));
 }
