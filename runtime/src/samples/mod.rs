@@ -13,6 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use apache_avro::writer::datum::GenericDatumWriter;
 use bytes::Bytes;
+use serde::de::IgnoredAny;
 
 pub use self::tables::Tables;
 use crate::decode::{Encoding, avro, decompress};
@@ -74,9 +75,7 @@ impl Samples {
             "it is UTF-16; save it as UTF-8"
         );
         let values = json_values::split(&file);
-        let is_binary =
-            file.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
-        let opens = |value: &[u8]| matches!(value.first(), Some(b'{' | b'['));
+        let is_binary = is_binary(&file, &values);
         match configured {
             Encoding::AvroBinary(schema)
                 if !is_binary && values.first().is_some_and(|(_, value)| opens(value)) =>
@@ -129,6 +128,17 @@ impl Samples {
     }
 }
 
+fn opens(value: &[u8]) -> bool {
+    matches!(value.first(), Some(b'{' | b'['))
+}
+
+/// Among JSON documents, a control character is the fault of its own line at most.
+fn is_binary(file: &[u8], values: &[(usize, &[u8])]) -> bool {
+    let is_document = |value| opens(value) && serde_json::from_slice::<IgnoredAny>(value).is_ok();
+    file.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+        && 2 * values.iter().filter(|(_, value)| is_document(value)).count() < values.len()
+}
+
 fn read_bytes(path: &Path) -> Result<Bytes> {
     let source: Box<dyn Read> =
         if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
@@ -141,4 +151,22 @@ fn read_bytes(path: &Path) -> Result<Bytes> {
     );
     let plain = decompress(&bytes).map_err(|rejection| anyhow::anyhow!(rejection))?;
     Ok(plain.unwrap_or(bytes).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn places(file: &'static [u8]) -> Vec<String> {
+        let mut samples = Samples::default();
+        samples.add_file("f", file.into(), &Encoding::Json).unwrap();
+        samples.all.into_iter().map(|sample| sample.place).collect()
+    }
+
+    #[test]
+    fn a_control_character_does_not_make_json_lines_one_binary_message() {
+        assert_eq!(places(b"{\"a\":\"\x7f\"}\n{}\n"), ["f:1", "f:2"]);
+        assert_eq!(places(b"{\"a\":\"\x01\"}\n{}\n"), ["f:1", "f:2"]);
+        assert_eq!(places(b"\x08\x01\n{}\n\x10\x02"), ["f"]);
+    }
 }
