@@ -12,13 +12,13 @@ use crate::{median, usage};
 const STOP_MERGES: &str = "; SYSTEM STOP MERGES events";
 const TABLES: [Scenario; 3] = [
     Scenario {
-        name: "MergeTree, both must be sorted",
+        name: "MergeTree, ordered by user",
         tables: || create_table("events").replace("BY ts", "BY user_id") + STOP_MERGES,
         ..JSON
     },
     // rowmill's streams interleave, whereas the JSON goes in the order of the backlog.
     Scenario {
-        name: "MergeTree, the JSON comes sorted",
+        name: "MergeTree, ordered by time",
         tables: || create_table("events") + STOP_MERGES,
         ..JSON
     },

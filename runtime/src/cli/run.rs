@@ -119,5 +119,6 @@ async fn after(event: &CancellationToken, delay: Duration) {
 /// glibc would give each batch's memory back to the kernel, and fault it in again for the next.
 /// Freeing one large block makes it keep up to twice that much instead: see mallopt(3).
 fn keep_freed_memory() {
+    // A block over 32 MiB would have no such effect.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(31 << 20)));
 }

@@ -189,6 +189,7 @@ impl Reader for JsonReader<'_> {
 
     #[inline(always)]
     fn take_key(&mut self, object: &mut Cursor, as_json: &[u8]) -> bool {
+        // The mark is the opening brace before the first key, and a comma before any other.
         let may_follow = self.peek() == b',' || object.count == 0;
         let (_, start) = self.next_mark(self.at + 1);
         let end = start + as_json.len();

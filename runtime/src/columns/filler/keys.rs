@@ -96,6 +96,7 @@ impl Keys {
         Ok(key.map(|key| (key, self.meaning(fields, parent, previous, key))))
     }
 
+    /// The same for a key that is already read.
     #[inline(always)]
     pub fn meaning(
         &mut self,
