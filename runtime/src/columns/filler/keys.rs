@@ -96,9 +96,9 @@ impl Keys {
         Ok(key.map(|key| (key, self.meaning(fields, parent, previous, key))))
     }
 
-    /// The same for a key that is already read.
+    /// For a key that the reader could not match in place, such as any in Avro.
     #[inline(always)]
-    pub fn meaning(
+    fn meaning(
         &mut self,
         fields: &[Field],
         parent: usize,

@@ -38,16 +38,18 @@ impl Filler {
                 return Err(unfit(token, "a Nested needs an array of objects").within(&field.path));
             };
             let mut previous = None;
-            while let Some(key) = reader.next_key(&mut object)? {
-                let (child, may_be_new) =
-                    match self.keys.meaning(plan.fields.all(), index, &mut previous, key) {
-                        Meaning::Field { index, .. } => (Some(index), true),
-                        Meaning::Unknown { may_be_new } => (None, may_be_new),
-                    };
+            while let Some((key, meaning)) =
+                self.keys.read(plan.fields.all(), index, &mut previous, reader, &mut object)?
+            {
+                let (child, may_be_new) = match meaning {
+                    Meaning::Field { index, .. } => (Some(index), true),
+                    Meaning::Unknown { may_be_new } => (None, may_be_new),
+                };
                 let mut fed =
                     members.iter().filter(|(member, _)| Some(*member) == child).peekable();
                 if fed.peek().is_none() {
-                    self.unknown_member(plan, field, key, may_be_new)?;
+                    check_unknown_member(plan, field, key)?;
+                    self.unknown.key(plan, field, key, may_be_new)?;
                     reader.skip()?;
                 }
                 let value = reader.clone();
@@ -69,21 +71,6 @@ impl Filler {
         Ok(())
     }
 
-    /// The column of kept fields has no place for one that belongs to an item of an array.
-    fn unknown_member(
-        &mut self,
-        plan: &Plan,
-        field: &Field,
-        key: &str,
-        may_be_new: bool,
-    ) -> Checked {
-        if plan.leftovers.is_some() && !field.is_stored_whole {
-            let reason = format!("the Nested has no member {:?}", shorten(key, MAX_NAME_BYTES));
-            return Err(Rejection::unfit(reason).within(&field.path));
-        }
-        self.unknown.key(plan, field, key, may_be_new)
-    }
-
     /// Gives the missing arrays the length of those that came, unless they have a DEFAULT.
     pub(super) fn even_out(&mut self, plan: &Plan, group: &[usize]) -> Checked {
         let given = group.iter().filter(|index| self.filled[**index] != Match::None);
@@ -101,4 +88,13 @@ impl Filler {
         }
         Ok(())
     }
+}
+
+/// The column of kept fields has no place for one that belongs to an item of an array.
+fn check_unknown_member(plan: &Plan, field: &Field, key: &str) -> Checked {
+    if plan.leftovers.is_some() && !field.is_stored_whole {
+        let reason = format!("the Nested has no member {:?}", shorten(key, MAX_NAME_BYTES));
+        return Err(Rejection::unfit(reason).within(&field.path));
+    }
+    Ok(())
 }
