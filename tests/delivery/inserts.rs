@@ -4,7 +4,10 @@ use std::time::{Duration, Instant};
 
 use rowmill_devstack::clickhouse::{Database, Proxy, Version};
 
-use super::{MERGE_TREE, PLAIN, SHORT_LEASE, WINDOW, assert_once, events, stack, start};
+use super::{
+    MERGE_TREE, PLAIN, SHORT_LEASE, WINDOW, assert_a_lost_reply_doubles_nothing, assert_once,
+    events, stack, start,
+};
 use crate::support::{Result, Stack, attribute};
 
 #[tokio::test]
@@ -12,11 +15,7 @@ async fn at_least_once_asks_the_table_where_it_can() -> Result<()> {
     for time in ["DateTime", "DateTime64(3, 'UTC')", "DateTime64(9, 'Asia/Tokyo')"] {
         let identity = format!("_message_id String, _row_index UInt16, _publish_time {time}");
         let stack = Stack::new(&format!("id UInt64, n UInt32, {identity}")).await?;
-        let mut rowmill = start(&stack, "").await?;
-        stack.proxy.set_faults(|faults| faults.lose_insert_replies = 1);
-        stack.publish(events(0..100))?;
-        stack.settle(&mut rowmill).await?;
-        assert_once(&stack, "events", 100).await?;
+        assert_a_lost_reply_doubles_nothing(&stack).await?;
     }
     Ok(())
 }

@@ -37,7 +37,11 @@ fn exactly_once(more: &str) -> String {
 
 /// `events` has the identity columns, and `engine` is all that follows `ENGINE =`.
 async fn stack(options: SubscriptionOptions, engine: &str) -> Result<Stack> {
-    let stack = Stack::on(Database::create().await?, options).await?;
+    stack_on(Database::create().await?, options, engine).await
+}
+
+async fn stack_on(database: Database, options: SubscriptionOptions, engine: &str) -> Result<Stack> {
+    let stack = Stack::on(database, options).await?;
     stack.sql(&format!("CREATE TABLE events ({COLUMNS}) ENGINE = {engine}")).await?;
     Ok(stack)
 }
@@ -98,4 +102,12 @@ async fn assert_once(stack: &Stack, table: &str, rows: u64) -> Result<()> {
     let counts = stack.sql(&format!("SELECT count(), uniqExact(id, n) FROM {table}")).await?;
     assert_eq!(counts, format!("{rows}\t{rows}"), "rows, and distinct rows, in {table}");
     Ok(())
+}
+
+async fn assert_a_lost_reply_doubles_nothing(stack: &Stack) -> Result<()> {
+    let mut rowmill = start(stack, "").await?;
+    stack.proxy.set_faults(|faults| faults.lose_insert_replies = 1);
+    stack.publish(events(0..100))?;
+    stack.settle(&mut rowmill).await?;
+    assert_once(stack, "events", 100).await
 }

@@ -2,14 +2,13 @@
 
 use rowmill_devstack::clickhouse::{Database, Version};
 
-use super::{COLUMNS, MERGE_TREE, assert_once, events, start};
+use super::{COLUMNS, MERGE_TREE, PLAIN, assert_a_lost_reply_doubles_nothing, events, stack_on};
 use crate::support::{Result, Stack};
 
 #[tokio::test]
 async fn settings_that_reshape_answers_double_no_row() -> Result<()> {
     for version in [Version::Current, Version::Older] {
-        let stack = Stack::on(Database::create_on(version).await?, Default::default()).await?;
-        stack.sql(&format!("CREATE TABLE events ({COLUMNS}) ENGINE = {MERGE_TREE}")).await?;
+        let stack = stack_on(Database::create_on(version).await?, PLAIN, MERGE_TREE).await?;
         stack.proxy.set_faults(|faults| {
             faults.profile = &[
                 ("aggregate_functions_null_for_empty", "1"),
@@ -17,11 +16,7 @@ async fn settings_that_reshape_answers_double_no_row() -> Result<()> {
                 ("limit", "2"),
             ]
         });
-        let mut rowmill = start(&stack, "").await?;
-        stack.proxy.set_faults(|faults| faults.lose_insert_replies = 1);
-        stack.publish(events(0..100))?;
-        stack.settle(&mut rowmill).await?;
-        assert_once(&stack, "events", 100).await?;
+        assert_a_lost_reply_doubles_nothing(&stack).await?;
     }
     Ok(())
 }
