@@ -57,8 +57,9 @@ impl DeadLetterTable {
     }
 
     pub async fn write(&self, letters: &[DeadLetter]) {
-        let token = uuid::Uuid::new_v4().to_string();
         let write = || async {
+            // A new one each time, as a server that was killed may know a token and lack its rows.
+            let token = uuid::Uuid::new_v4().to_string();
             let table = self.find_or_create().await?;
             let inserted = self
                 .client

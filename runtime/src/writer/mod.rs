@@ -92,7 +92,13 @@ impl Writer {
                 continue;
             }
             let Some(leased_until) = self.confirm_leases(table, part).await else { continue };
+            if part.unproven.take().is_some_and(|unproven| unproven == name) {
+                report_dropped_resend(table);
+            }
+            let is_repeat = part.use_token(&name);
             match self.insert(server, table, &name, part, leased_until).await {
+                // A server that was killed may know the token and lack the rows.
+                Ok(()) if is_repeat => part.ask_again(name),
                 Ok(()) => part.mark_stored(name),
                 Err(InsertFailure { failure, .. }) if failure.cause == Cause::Rows => {
                     return Ok(Some(failure));
@@ -103,8 +109,15 @@ impl Writer {
                         part.pause = unsettled.as_ref().map(Unsettled::time_left);
                     }
                     part.unsettled = unsettled;
-                    if !table.definition.views.is_empty() || self.client.has_quorum() {
+                    let must_resend =
+                        !table.definition.views.is_empty() || self.client.has_quorum();
+                    if must_resend {
                         plan_resend(table, &failure, part);
+                    }
+                    // A repeat must be proven by asking, which cannot find a row that was replaced.
+                    let replaces = table.definition.family() == "ReplacingMergeTree";
+                    if table.identity.is_none() || replaces && !must_resend {
+                        part.renew_token();
                     }
                     return Err(failure);
                 }
@@ -215,7 +228,7 @@ impl Writer {
 fn plan_resend(table: &Table, failure: &Failure, part: &mut Part) {
     let is_certain = failure.cause == Cause::View;
     let since = part.resend.as_ref().map_or_else(Instant::now, |resend| resend.since);
-    if is_certain && !table.definition.deduplicates && table.identity.is_none() {
+    if is_certain && table.identity.is_none() {
         // Nothing stops each attempt from storing the rows once more, so the attempts grow rare.
         part.pause = Some(since.elapsed().max(Duration::from_secs(5)));
     }
@@ -233,4 +246,17 @@ fn report_unfed_views(table: &Table, messages: usize) {
         messages,
         "a failed insert cannot be repeated without doubling rows: the table's materialized views may lack these messages"
     );
+}
+
+fn report_dropped_resend(table: &Table) {
+    tracing::warn!(
+        table = table.sql_name,
+        "the server confirmed a repeated insert but lacks some of its rows, so those go again"
+    );
+    if !table.definition.views.is_empty() {
+        tracing::error!(
+            table = table.sql_name,
+            "the table's materialized views may get those rows twice"
+        );
+    }
 }

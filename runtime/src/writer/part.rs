@@ -24,6 +24,10 @@ pub struct Part {
     passed_over: Arc<HashSet<MessageKey>>,
     /// Changes whenever the rows do: the server drops other rows under a token that it knows.
     pub token: Uuid,
+    /// The token and the table of the last insert.
+    last_sent: Option<(Uuid, Arc<str>)>,
+    /// The table that answered OK to a token that was used before, which proves nothing.
+    pub unproven: Option<Arc<str>>,
     pub unsettled: Option<Unsettled>,
     pub resend: Option<Resend>,
     /// How long to wait before the next attempt, on top of the usual.
@@ -47,6 +51,8 @@ impl Part {
             stored: BTreeSet::new(),
             passed_over: Arc::default(),
             token: Uuid::new_v4(),
+            last_sent: None,
+            unproven: None,
             unsettled: None,
             resend: None,
             pause: None,
@@ -85,6 +91,22 @@ impl Part {
                 .flat_map(|block| &block.messages)
                 .map(move |position| (index, &piece.chunk.messages[*position]))
         })
+    }
+
+    /// Notes an insert under the token. Returns whether the table was sent that token before.
+    pub fn use_token(&mut self, table: &Arc<str>) -> bool {
+        let sent = (self.token, table.clone());
+        self.last_sent.replace(sent.clone()) == Some(sent)
+    }
+
+    pub fn renew_token(&mut self) {
+        self.token = Uuid::new_v4();
+    }
+
+    /// Has the table asked once more. What it lacks then goes under a new token.
+    pub fn ask_again(&mut self, table: Arc<str>) {
+        self.renew_token();
+        (self.unproven, self.resend) = (Some(table), None);
     }
 
     pub fn mark_stored(&mut self, table: Arc<str>) {
@@ -150,7 +172,7 @@ impl Part {
         if self.pieces.iter().enumerate().all(|(index, piece)| is_current(index, piece)) {
             return false;
         }
-        self.token = Uuid::new_v4();
+        self.renew_token();
         for (index, piece) in std::mem::take(&mut self.pieces).into_iter().enumerate() {
             if is_current(index, &piece) {
                 self.pieces.push(piece);
