@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::cell::RefCell;
 
+use rowmill_abi::{Envelope, OUTPUT_TARGET};
 use serde::de::DeserializeOwned;
 
-use crate::abi::{Envelope, OUTPUT_TARGET};
 use crate::read::{self, Json};
 use crate::{Message, Result, Rows, host};
 

@@ -65,7 +65,6 @@
 //! # Ok::<(), rowmill_sdk::Error>(())
 //! ```
 
-pub mod abi;
 pub mod declare;
 mod error;
 #[doc(hidden)]
@@ -81,5 +80,6 @@ pub use error::{Error, Result};
 pub use host::{Level, log};
 pub use message::{Input, Message};
 pub use read::Tree;
+pub use rowmill_abi as abi;
 pub use rowmill_sdk_macros::transform;
 pub use rows::{Rows, Table};

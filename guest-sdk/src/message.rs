@@ -1,9 +1,9 @@
 use std::time::{Duration, SystemTime};
 
+use rowmill_abi::{Envelope, Format, read_field};
 use serde::Deserialize;
 
 use crate::Result;
-use crate::abi::{Envelope, Format, read_field};
 use crate::read::{self, Json, MessagePack};
 
 /// A Pub/Sub message: its metadata and its bytes.

@@ -1,6 +1,6 @@
+use rowmill_abi::{Format, Record};
 use serde::Serialize;
 
-use crate::abi::{Format, Record};
 use crate::declare::{Declared, Sent};
 use crate::serialize::Serializer;
 use crate::{Message, Result, Tree};

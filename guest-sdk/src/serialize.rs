@@ -2,9 +2,9 @@
 //!
 //! General MessagePack serializers write 128-bit integers as bytes, which lose their sign.
 
+use rowmill_abi::msgpack::{Item, set_length};
 use serde::ser::{self, Serialize};
 
-use crate::abi::msgpack::{Item, set_length};
 use crate::error::SerdeError;
 
 type Result<T = ()> = std::result::Result<T, SerdeError>;

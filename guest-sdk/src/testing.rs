@@ -25,9 +25,9 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use rowmill_abi::{Envelope, Format, Record, write_field};
 pub use serde_json::{Value, json};
 
-use crate::abi::{Envelope, Format, Record, write_field};
 use crate::exports::Transform;
 use crate::{Error, Message, Result, Rows};
 
@@ -168,7 +168,7 @@ impl Output {
                     table.clone_from(&declared[number]);
                 }
                 Record::Count => {
-                    let (name, amount) = crate::abi::read_count(field).unwrap_or_default();
+                    let (name, amount) = rowmill_abi::read_count(field).unwrap_or_default();
                     *output.counts.entry(text(name)).or_default() += amount;
                 }
                 Record::Accept => output.drop_reason = text(field),

@@ -4,26 +4,28 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
+use rowmill_engine::telemetry::Telemetry;
+use rowmill_pubsub::Subscription;
 
-use crate::catalog::Catalog;
 use crate::config::Config;
-use crate::dead_letter::DeadLetters;
-use crate::pubsub::Subscription;
-use crate::{clickhouse, pubsub};
 
 pub struct Services {
-    pub clickhouse: Arc<clickhouse::Client>,
-    pub pubsub: pubsub::Client,
+    pub clickhouse: Arc<rowmill_clickhouse::Client>,
+    pub pubsub: rowmill_pubsub::Client,
     pub subscriptions: Vec<Subscription>,
 }
 
 impl Services {
     /// Waits for as long as Pub/Sub cannot be reached.
-    pub async fn connect(config: &Config) -> Result<Self> {
-        let clickhouse = Arc::new(clickhouse::Client::new(&config.clickhouse)?);
-        let pubsub = pubsub::Client::new(&config.source.endpoint)?;
-        let subscriptions =
-            config.source.subscription.iter().map(|name| Subscription::open(&pubsub, name, config));
+    pub async fn connect(config: &Config, telemetry: &Telemetry) -> Result<Self> {
+        let clickhouse =
+            Arc::new(rowmill_clickhouse::Client::new(&config.clickhouse, telemetry.clone())?);
+        let pubsub = rowmill_pubsub::Client::new(&config.source.endpoint, telemetry.clone())?;
+        let subscriptions = config
+            .source
+            .subscription
+            .iter()
+            .map(|name| Subscription::open(&pubsub, name, &config.source));
         let subscriptions = try_join_all(subscriptions).await?;
         for Subscription { name, details, .. } in &subscriptions {
             ensure!(
@@ -44,15 +46,5 @@ impl Services {
         Some(format!(
             "two replicas could hold one message of {name}; run `gcloud pubsub subscriptions update {name} --enable-exactly-once-delivery`"
         ))
-    }
-
-    pub fn catalog(&self, config: &Config) -> Catalog {
-        Catalog::new(config, self.source_obstacle(config))
-    }
-
-    pub async fn dead_letters(&self, config: &Config) -> Result<DeadLetters> {
-        let topic = config.dead_letter.topic.as_deref().map(|name| (self.pubsub.clone(), name));
-        let table = config.dead_letter.table.as_deref().map(|name| (self.clickhouse.clone(), name));
-        DeadLetters::open(topic, table).await
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps `docs/abi.md` true: its numbers are the code's, and its example runs.
 
-use rowmill_sdk::abi::msgpack::{Clock, Item, Time};
-use rowmill_sdk::abi::{Envelope, Format, OUTPUT_TARGET, Record, VERSION};
+use rowmill_abi::msgpack::{Clock, Item, Time};
+use rowmill_abi::{Envelope, Format, OUTPUT_TARGET, Record, VERSION};
 
 use super::config_for;
 use crate::support::{Result, Stack};

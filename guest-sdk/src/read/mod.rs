@@ -36,7 +36,7 @@ pub(crate) enum Token<'de> {
     Escaped(&'de str),
     Bytes(&'de [u8]),
     /// Ticks, and the same in ISO 8601.
-    Time(crate::abi::msgpack::Time, &'de str),
+    Time(rowmill_abi::msgpack::Time, &'de str),
     Array(Cursor),
     Map(Cursor),
 }

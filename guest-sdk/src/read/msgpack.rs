@@ -1,7 +1,8 @@
 //! MessagePack as tokens. A cursor is the number of entries left.
 
+use rowmill_abi::msgpack::Item;
+
 use super::{Cursor, ReadError, Result, Source, Token};
-use crate::abi::msgpack::Item;
 
 #[derive(Clone)]
 pub(crate) struct MessagePack<'de>(pub &'de [u8]);

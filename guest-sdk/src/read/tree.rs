@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
+use rowmill_abi::Format;
+use rowmill_abi::msgpack::{Item, Time};
 use serde::ser::{Serialize, Serializer};
 
 use super::json::unescape;
 use super::{Json, MessagePack, Source, Token};
-use crate::abi::Format;
-use crate::abi::msgpack::{Item, Time};
 use crate::{Error, Input, Message, Result};
 
 const MAX_DEPTH: u32 = 128;

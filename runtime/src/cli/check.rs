@@ -2,18 +2,18 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
+use rowmill_clickhouse::config::Delivery;
+use rowmill_clickhouse::{Catalog, CatalogSettings, Client, Definition, Table, guarantee};
+use rowmill_engine::telemetry::Telemetry;
+use rowmill_pubsub::push;
+use rowmill_rows::sql;
 use serde::Deserialize;
 
-use super::printable;
-use crate::catalog::Catalog;
-use crate::clickhouse::{Client, Definition, Table, guarantee};
-use crate::config::{Config, Delivery};
-use crate::decode::Encoding;
-use crate::failure::briefly;
-use crate::push;
+use super::terminal::printable;
+use crate::config::Config;
+use crate::dead_letter::open_sinks;
 use crate::services::Services;
-use crate::sql;
-use crate::transform::Module;
+use crate::transform;
 
 #[derive(Args)]
 pub struct Check {
@@ -28,35 +28,38 @@ pub struct Check {
 impl Check {
     pub async fn execute(self, config: &Config) -> Result<()> {
         config.require_pipeline()?;
-        Client::new(&config.clickhouse)?;
-        Encoding::configured(&config.source)?;
+        let telemetry = Telemetry::unexported();
+        Client::new(&config.clickhouse, telemetry.clone())?;
+        config.source.encoding()?;
         config.push.as_ref().map(push::Gate::new).transpose()?;
         passed("config", "valid");
         if let Some(transform) = &config.transform {
             passed(
                 "module",
-                format!("{} ({})", transform.module.display(), Module::load(transform)?.hash),
+                format!("{} ({})", transform.module.display(), transform::load(transform)?.hash),
             );
         }
         if self.offline {
             return Ok(());
         }
-        let services = briefly(Services::connect(config)).await?;
-        briefly(check_pubsub(config, &services)).await?;
+        let services = telemetry.briefly(Services::connect(config, &telemetry)).await?;
+        telemetry.briefly(check_pubsub(config, &services)).await?;
         self.check_tables(config, &services).await?;
         if config.push.is_some() {
             // Only for the grant: no insert is that old.
             let client = &services.clickhouse;
             client.server().ensure_no_insert_older_than(client.longest_insert()).await?;
         }
-        briefly(check_dead_letters(config, &services)).await
+        telemetry.briefly(check_dead_letters(config, &services)).await
     }
 
     async fn check_tables(&self, config: &Config, services: &Services) -> Result<()> {
-        let server = services.clickhouse.server();
-        let undemanding =
-            Catalog::new(&Config { delivery: Delivery::AtLeastOnce, ..config.clone() }, None);
-        let mut tables = briefly(async { Ok(undemanding.refresh(server).await?) }).await?;
+        let client = &services.clickhouse;
+        let (server, telemetry) = (client.server(), &client.telemetry);
+        let settings = CatalogSettings { delivery: Delivery::AtLeastOnce, ..config.catalog(None) };
+        let undemanding = Catalog::new(client.clone(), settings);
+        let mut tables =
+            telemetry.briefly(async { Ok(undemanding.refresh(server).await?) }).await?;
         if self.apply {
             for table in tables.iter() {
                 for statement in guarantee::assess(server, table).await?.statements {
@@ -90,7 +93,8 @@ impl Check {
                 passed("guarantee", guarantee);
             }
         }
-        let demanded = services.catalog(config).refresh(server).await;
+        let demanded =
+            Catalog::new(client.clone(), config.catalog(source_obstacle)).refresh(server).await;
         demanded.map(drop).map_err(|failure| anyhow!("{failure}{hint}"))
     }
 }
@@ -115,11 +119,11 @@ async fn check_pubsub(config: &Config, services: &Services) -> Result<()> {
 }
 
 async fn check_dead_letters(config: &Config, services: &Services) -> Result<()> {
-    let mut existing = config.clone();
+    let mut existing = config.dead_letter.clone();
     if let Some(table) = &config.dead_letter.table {
         let client = &services.clickhouse;
         if Definition::find(client.server(), table).await?.is_none() {
-            existing.dead_letter.table = None;
+            existing.table = None;
             let doubt = match check_create_grant(client, table).await? {
                 true => "",
                 false => ", if the user may: a server before 24.12 cannot say",
@@ -130,12 +134,12 @@ async fn check_dead_letters(config: &Config, services: &Services) -> Result<()> 
             );
         }
     }
-    services.dead_letters(&existing).await?;
-    if let Some(topic) = &existing.dead_letter.topic {
+    open_sinks(&existing, &services.clickhouse, async || Ok(services.pubsub.clone())).await?;
+    if let Some(topic) = &existing.topic {
         require_permission(services, topic, "pubsub.topics.publish", "roles/pubsub.publisher")
             .await?;
     }
-    for place in [existing.dead_letter.topic, existing.dead_letter.table].into_iter().flatten() {
+    for place in [existing.topic, existing.table].into_iter().flatten() {
         passed("dead letters", place);
     }
     Ok(())

@@ -5,10 +5,14 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
+use rowmill_clickhouse::dead_letter::Purpose;
+use rowmill_engine::telemetry::Telemetry;
 
-use super::{WithConfig, printable, stop_on_signal};
+use super::arguments::WithConfig;
+use super::signals::stop_on_signal;
+use super::terminal::printable;
 use crate::config::Config;
-use crate::dlq::{self, Groups, Letters, Purpose, Selection, Tally};
+use crate::dead_letter::{Groups, Letters, Selection, Tally, replay};
 
 const MAX_GROUPS_SHOWN: usize = 50;
 
@@ -52,7 +56,8 @@ impl Dlq {
 
 impl List {
     async fn execute(self, config: &Config) -> Result<ExitCode> {
-        let mut letters = self.selection.open(config, Purpose::List).await?;
+        let mut letters =
+            self.selection.open(config, Purpose::List, &Telemetry::unexported()).await?;
         let limit = if matches!(letters, Letters::Table(_)) { usize::MAX } else { self.sample };
         let (mut groups, mut read) = (Groups::default(), 0);
         while read < limit
@@ -91,7 +96,7 @@ impl Replay {
         )?;
         let progress = ProgressBar::no_length().with_style(style);
         let Tally { stored, dropped, failed } = tokio::select! {
-            result = dlq::replay(config, self.selection, self.dry_run, &progress, &stop) => result?,
+            result = replay(config, self.selection, self.dry_run, &progress, &stop) => result?,
             result = abandoned => return result,
         };
         let would = if self.dry_run { "dry run; would be " } else { "" };

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{printable, stop_on_signal};
+use super::signals::stop_on_signal;
+use super::terminal::printable;
 use crate::config::Config;
 use crate::load::{Load, Summary};
 

@@ -1,26 +1,24 @@
 //! The commands.
 
+mod arguments;
 mod check;
 mod dlq;
 mod load;
 mod new;
 mod run;
 mod schema;
+mod signals;
 mod status;
+mod terminal;
 mod try_samples;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use clap::Parser;
 
-use crate::config::Config;
-use crate::decode::Encoding;
-use crate::samples::Samples;
-use crate::telemetry;
+use self::arguments::{ConfigFile, WithConfig};
+use crate::exporters;
 
 /// Moves messages from Google Pub/Sub through a WebAssembly transform into ClickHouse.
 #[derive(Parser)]
@@ -49,55 +47,10 @@ enum Command {
     Resume(WithConfig<status::Ask>),
 }
 
-#[derive(Args)]
-struct ConfigFile {
-    /// A TOML file. ROWMILL_ variables override it, or stand in for it
-    #[arg(long, short, value_name = "FILE")]
-    config: Option<PathBuf>,
-}
-
-impl ConfigFile {
-    fn load(&self) -> Result<Config> {
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        Config::load(self.config.as_deref(), variables)
-    }
-}
-
-#[derive(Args)]
-struct WithConfig<T: Args> {
-    #[command(flatten)]
-    file: ConfigFile,
-    #[command(flatten)]
-    command: T,
-}
-
-#[derive(Args)]
-struct SampleFiles {
-    /// JSON, JSON Lines or Avro [default: standard input]
-    #[arg(value_name = "SAMPLE")]
-    files: Vec<PathBuf>,
-    /// An attribute for every sample; may be repeated
-    #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = attribute)]
-    attributes: Vec<(String, String)>,
-}
-
-impl SampleFiles {
-    fn read(&self, config: &Config) -> Result<Samples> {
-        Samples::read(&self.files, &Encoding::configured(&config.source)?, &self.attributes)
-    }
-}
-
-fn attribute(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("it must be KEY=VALUE")?;
-    Ok((key.into(), value.into()))
-}
-
 pub fn main() -> ExitCode {
     let command = Command::parse();
     if !matches!(command, Command::Run(_)) {
-        telemetry::init_logs();
+        exporters::init_logs();
     }
     execute(command).unwrap_or_else(|error| {
         eprintln!("rowmill: {error:#}");
@@ -128,24 +81,4 @@ fn execute(command: Command) -> Result<ExitCode> {
     });
     runtime.shutdown_background();
     result
-}
-
-/// Text from a message, made safe for a terminal.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-        .collect()
-}
-
-fn stop_on_signal() -> Result<CancellationToken> {
-    let stop = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            tracing::info!("stopping");
-            stop.cancel();
-        });
-    }
-    Ok(stop)
 }

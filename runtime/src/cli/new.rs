@@ -25,6 +25,7 @@ const TEMPLATES: &[(&str, &str)] = embed!(
     "table.sql",
     "src/lib.rs",
     "rowmill-sdk/Cargo.toml",
+    "rowmill-sdk/abi/Cargo.toml",
     "rowmill-sdk/macros/Cargo.toml",
 );
 
@@ -32,8 +33,10 @@ const SDK: &[(&str, &str)] = embed!(
     "../../../guest-sdk/",
     "",
     "macros/src/lib.rs",
-    "src/abi/mod.rs",
-    "src/abi/msgpack.rs",
+    "abi/src/declare.rs",
+    "abi/src/lib.rs",
+    "abi/src/msgpack.rs",
+    "abi/src/records.rs",
     "src/declare.rs",
     "src/error.rs",
     "src/exports.rs",
@@ -63,7 +66,7 @@ pub struct New {
 
 impl New {
     pub fn execute(self) -> Result<()> {
-        let shown = super::printable(&self.folder.to_string_lossy());
+        let shown = super::terminal::printable(&self.folder.to_string_lossy());
         ensure!(
             self.folder
                 .read_dir()

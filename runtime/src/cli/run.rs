@@ -4,20 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use rowmill_clickhouse::Catalog;
+use rowmill_engine::control::Control;
+use rowmill_engine::pipeline::Pipeline;
+use rowmill_pubsub::Intake;
+use rowmill_pubsub::push::Push;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::stop_on_signal;
+use super::signals::stop_on_signal;
 use crate::config::Config;
-use crate::control::Control;
-use crate::failure::patiently;
+use crate::dead_letter::open_sinks;
+use crate::exporters::Exporters;
 use crate::http::Servers;
-use crate::pipeline::Pipeline;
-use crate::pubsub::Intake;
-use crate::push::Push;
 use crate::services::Services;
-use crate::telemetry::{METRICS, Telemetry};
 use crate::transform;
 
 // Cloud Run kills 10 s after SIGTERM. From the signal, this long for inserts, and for acks:
@@ -28,14 +29,15 @@ const LAST_EXPORT: Duration = Duration::from_millis(800);
 pub async fn run(config: &Config) -> Result<()> {
     config.require_pipeline()?;
     keep_freed_memory();
-    let control = Control::new(config, stop_on_signal()?);
+    let (stop, exporters) = (stop_on_signal()?, Exporters::start(config.log_format)?);
+    let control =
+        Control::new(config.budget(), config.flush.max_delay, stop, exporters.telemetry());
     let push = config.push.as_ref().map(|push| Push::new(push, control.clone())).transpose()?;
-    let telemetry = Telemetry::start(config.log_format)?;
     control.report_gauges();
     let servers = Servers::start(
         config,
         &control,
-        telemetry.prometheus.clone(),
+        exporters.prometheus.clone(),
         push.as_ref().map(Push::routes),
     )
     .await?;
@@ -51,31 +53,42 @@ pub async fn run(config: &Config) -> Result<()> {
             Ok(())
         }
     };
-    telemetry.flush(LAST_EXPORT).await;
+    exporters.flush(LAST_EXPORT).await;
     result
 }
 
 async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> Result<()> {
+    let telemetry = &control.telemetry;
     let open = async {
-        let module = transform::watch(config.transform.as_ref()).await?;
-        let services = Services::connect(config).await?;
-        let (client, catalog) = (services.clickhouse.clone(), services.catalog(config));
-        let (pipeline, rejected) =
-            Pipeline::open(config, client, catalog, module, control.budget.clone()).await?;
-        let dead_letters = services.dead_letters(config).await?.send_all(rejected);
+        let module = transform::watch(config.transform.as_ref(), &telemetry.metrics).await?;
+        let services = Services::connect(config, telemetry).await?;
+        let settings = config.catalog(services.source_obstacle(config));
+        let catalog = Catalog::open(services.clickhouse.clone(), settings).await?;
+        let (pipeline, rejected) = Pipeline::new(
+            catalog,
+            module,
+            config.flush,
+            control.budget.clone(),
+            telemetry.clone(),
+        )?;
+        let pubsub = async || Ok(services.pubsub.clone());
+        let sinks = open_sinks(&config.dead_letter, &services.clickhouse, pubsub).await?;
+        let dead_letters = sinks.send_all(rejected);
         if push.is_some() {
             // Push has no lease, so what a killed process was inserting comes again at once.
-            patiently("start", || {
-                services.clickhouse.server().ensure_no_insert_older_than(control.uptime())
-            })
-            .await?;
+            telemetry
+                .patiently("start", || {
+                    services.clickhouse.server().ensure_no_insert_older_than(control.uptime())
+                })
+                .await?;
         }
         anyhow::Ok((services.subscriptions, pipeline, dead_letters))
     };
     let Some(opened) = control.stop.run_until_cancelled(open).await else { return Ok(()) };
     let (subscriptions, pipeline, dead_letters) = opened?;
 
-    let intake = Intake::new(config, control.clone());
+    let (max_delay, insert_timeout) = (config.flush.max_delay, config.clickhouse.insert_timeout);
+    let intake = Intake::new(&config.source, max_delay, insert_timeout, control.clone());
     let (chunks, input) = mpsc::channel(1);
     for subscription in &subscriptions {
         tracing::info!(
@@ -100,7 +113,7 @@ async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> R
     });
     tokio::join!(pipeline.run(input, give_up), dead_letters);
     intake.finish().await?;
-    let balance = METRICS.balance();
+    let balance = telemetry.metrics.balance();
     tracing::info!(
         received = balance.received,
         stored = balance.stored,

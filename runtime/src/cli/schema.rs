@@ -6,17 +6,21 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use rowmill_clickhouse::proposal::create_table;
+use rowmill_engine::mill::{Mill, Recipe};
+use rowmill_rows::decode::JsonReader;
+use rowmill_rows::mapping::{FieldsConfig, Mapping};
+use rowmill_rows::proposal::{Column, Shape, avro_columns};
+use rowmill_rows::rejection::lies_in_column;
+use rowmill_rows::sql;
+use rowmill_sandbox::Module;
 
-use super::{SampleFiles, printable};
-use crate::columns::Mapping;
-use crate::config::{Config, FieldsConfig};
-use crate::decode::JsonReader;
-use crate::mill::{Mill, Recipe};
-use crate::proposal::{Column, Shape, avro_columns, create_table};
-use crate::rejection::lies_in_column;
-use crate::samples::{Sample, Tables};
-use crate::sql;
-use crate::transform::Module;
+use super::arguments::SampleFiles;
+use super::terminal::printable;
+use crate::config::Config;
+use crate::samples::Sample;
+use crate::transform;
+use crate::trial_tables::Tables;
 
 #[derive(Args)]
 pub struct Schema {
@@ -31,7 +35,7 @@ impl Schema {
     pub fn execute(self, config: &Config) -> Result<()> {
         let table = self.table.clone().unwrap_or(config.clickhouse.table.clone());
         let table = if table.is_empty() { "events".into() } else { table };
-        let module = config.transform.as_ref().map(Module::load).transpose()?;
+        let module = config.transform.as_ref().map(transform::load).transpose()?;
         let is_schema = |path: &&PathBuf| {
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("avsc"))
         };
@@ -136,16 +140,16 @@ fn observe(
     let (mut mill, mut recipe) = (Mill::showing(), recipe_with(&names)?);
     let mut shapes = BTreeMap::<String, Shape>::new();
     for Sample { place, message } in samples {
-        let mut milled = mill.run_one(message, &recipe);
-        while let Some(name) = milled.notes.missing_table.take() {
+        let mut output = mill.run_one(message, &recipe);
+        while let Some(name) = output.notes.missing_table.take() {
             names.insert(name);
             recipe = recipe_with(&names)?;
-            milled = mill.run_one(message, &recipe);
+            output = mill.run_one(message, &recipe);
         }
-        for (_, rejection) in &milled.rejected {
+        for (_, rejection) in &output.rejected {
             eprintln!("{}", printable(&format!("{place} is left out: {rejection}")));
         }
-        for block in milled.blocks {
+        for block in output.blocks {
             for (_, quoted) in block.shown.iter().flatten() {
                 let row: String = serde_json::from_str(quoted)?;
                 let shape = shapes.entry(block.table.to_string()).or_default();

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
+use rowmill_engine::control::{State, Status};
 
-use super::printable;
+use super::terminal::printable;
 use crate::config::Config;
-use crate::control::{State, Status};
 use crate::http::admin;
 
 #[derive(Args)]

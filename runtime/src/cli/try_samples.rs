@@ -7,16 +7,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
+use rowmill_engine::mill::{Limits, Mill, Output, Recipe};
+use rowmill_engine::telemetry::Telemetry;
+use rowmill_rows::columns::{ShownRow, is_metadata};
+use rowmill_rows::decode::{Encoding, JsonReader, Reader, Token, to_json};
+use rowmill_rows::mapping::{FieldsConfig, Mapping, UnknownPolicy};
+use rowmill_rows::message::Message;
+use rowmill_rows::rejection::{Checked, Rejection};
 
-use super::{SampleFiles, printable};
-use crate::columns::{Mapping, ShownRow, is_metadata};
-use crate::config::{Config, FieldsConfig, UnknownPolicy};
-use crate::decode::{Encoding, JsonReader, Reader, Token, to_json};
-use crate::message::Message;
-use crate::mill::{Limits, Mill, Milled, Recipe};
-use crate::rejection::{Checked, Rejection};
-use crate::samples::{Sample, Samples, Tables};
-use crate::transform::Module;
+use super::arguments::SampleFiles;
+use super::terminal::printable;
+use crate::config::Config;
+use crate::samples::{Sample, Samples};
+use crate::transform;
+use crate::trial_tables::Tables;
 
 /// Names a row's table, unless that is the default one.
 const TABLE_KEY: &str = "_table";
@@ -49,28 +53,28 @@ impl Try {
             None if config.tables.create => Tables::managed(config),
             None => Tables::from_server(config).await?,
         };
-        let (mut tables, mapping) = (tables.with_declarations(config), Mapping::from(config));
-        let module = config.transform.as_ref().map(Module::load).transpose()?;
+        let (mut tables, mapping) = (tables.with_declarations(config), config.mapping());
+        let module = config.transform.as_ref().map(transform::load).transpose()?;
         let mut recipe = tables.recipe(&mapping, module)?;
         let samples = self.samples.read(config)?.all;
 
         let (mut mill, mut out) = (Mill::showing(), BufWriter::new(std::io::stdout().lock()));
         let (mut rows, mut dropped, mut failed) = (Vec::new(), 0, 0);
         for Sample { place, message } in &samples {
-            let milled = tables.mill(&mut mill, message, &mut recipe, &mapping)?;
-            for (_, rejection) in &milled.rejected {
+            let output = tables.mill(&mut mill, message, &mut recipe, &mapping)?;
+            for (_, rejection) in &output.rejected {
                 out.flush()?;
                 eprintln!(
                     "{}",
                     printable(&format!("{place}: {} failed: {rejection}", rejection.stage.name()))
                 );
             }
-            for reason in milled.notes.drop_reasons.keys() {
+            for reason in output.notes.drop_reasons.keys() {
                 out.flush()?;
                 eprintln!("{}", printable(&format!("{place}: dropped: {reason}")));
             }
-            (dropped, failed) = (dropped + milled.dropped, failed + milled.rejected.len());
-            for row in rows_of(milled, place) {
+            (dropped, failed) = (dropped + output.dropped, failed + output.rejected.len());
+            for row in rows_of(output, place) {
                 writeln!(out, "{}", row.json(&tables))?;
                 rows.push(row);
             }
@@ -112,8 +116,8 @@ impl Row {
     }
 }
 
-fn rows_of(milled: Milled, place: &str) -> impl Iterator<Item = Row> {
-    milled.blocks.into_iter().flat_map(move |block| {
+fn rows_of(output: Output, place: &str) -> impl Iterator<Item = Row> {
+    output.blocks.into_iter().flat_map(move |block| {
         block.shown.into_iter().map(move |columns| Row {
             table: block.table.to_string(),
             columns,
@@ -136,11 +140,11 @@ fn expected_rows(file: &Path, tables: &Tables) -> Result<Vec<Row>> {
         let destinations = destinations
             .with_context(|| format!("{place}: {TABLE_KEY} must name one of the tables"))?;
         let recipe = Recipe { destinations, module: None, held: Default::default() };
-        let milled = mill.run_one(&Message { data: data.into(), ..message }, &recipe);
-        if let Some((_, rejection)) = milled.rejected.first() {
+        let output = mill.run_one(&Message { data: data.into(), ..message }, &recipe);
+        if let Some((_, rejection)) = output.rejected.first() {
             bail!("{place}: {}", printable(&rejection.to_string()));
         }
-        rows.extend(rows_of(milled, &place));
+        rows.extend(rows_of(output, &place));
     }
     Ok(rows)
 }
@@ -195,14 +199,14 @@ fn microseconds(samples: &[Sample], recipe: &Recipe) -> f64 {
     let count = samples.len().max(1000);
     let messages: Vec<_> =
         samples.iter().map(|sample| sample.message.clone()).cycle().take(count).collect();
-    let mut mill = Mill::new(Limits::NONE);
+    let mut mill = Mill::new(Limits::NONE, Telemetry::unexported());
     let (started, cpu, mut done) = (Instant::now(), cpu_time::ThreadTime::now(), 0);
     while started.elapsed() < Duration::from_secs(1) {
         let rest = &messages[done % count..];
         done += mill
             .run(&rest[..rest.len().min(1000)], recipe)
             .iter()
-            .map(|milled| milled.fingerprints.len())
+            .map(|output| output.fingerprints.len())
             .sum::<usize>();
     }
     cpu.elapsed().as_secs_f64() * 1e6 / done as f64

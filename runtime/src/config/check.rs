@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use rowmill_pubsub::config::Format;
+use rowmill_rows::mapping::UnknownPolicy;
 
-use super::{Config, Format, PREFIX, UnknownPolicy};
+use super::{Config, PREFIX};
 
 impl Config {
     pub(super) fn check(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use rowmill_rows::mapping::EpochUnit;
 use secrecy::ExposeSecret;
 
 use super::*;

@@ -9,9 +9,9 @@ use axum::extract::State;
 use axum::routing::{get, put};
 use axum::{Json, Router};
 use reqwest::Method;
+use rowmill_engine::control::{Control, Status};
 
 use crate::config::Config;
-use crate::control::{Control, Status};
 
 const DEFAULT_PORT: u16 = 7695;
 

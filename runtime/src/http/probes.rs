@@ -7,8 +7,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
-
-use crate::control::{Control, State};
+use rowmill_engine::control::{Control, State};
 
 pub fn routes(control: Arc<Control>, metrics: Registry) -> Router {
     let probe = |passes: fn(State) -> bool| {

@@ -1,43 +1,26 @@
 //! Sends files through the pipeline. `docs/load.md` is the manual.
-//!
-//! `sources` opens each file, `formats` cuts it into records, `identity` makes those messages, and
-//! `feed` gives them to the pipeline. `target` looks after the table, and `rejects` what fails.
 
-mod feed;
-mod fingerprint;
-mod formats;
-mod hints;
-mod identity;
-mod objects;
 mod rejects;
-mod side_table;
-mod sources;
-mod target;
-mod window;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
-use tokio::sync::{mpsc, watch};
+use rowmill_clickhouse::config::{Delivery, TablesConfig};
+use rowmill_clickhouse::load::{SideTable, Target, check_ttl};
+use rowmill_clickhouse::{Catalog, Client, Definition};
+use rowmill_engine::pipeline::Pipeline;
+use rowmill_engine::telemetry::Telemetry;
+use rowmill_files::{Feed, FormatOptions, Hints, RowCounts, Unreadable, sources};
+use rowmill_sandbox::CurrentModule;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use self::feed::{Feed, RowCounts, Unreadable};
-use self::formats::FormatOptions;
-use self::hints::Hints;
-use self::rejects::{Rejects, RejectsSummary};
-use self::side_table::SideTable;
-use self::target::{Mode, Target};
-use crate::budget::Budget;
-use crate::catalog::Catalog;
-use crate::clickhouse::{Client, Definition};
-use crate::config::{Config, Delivery, TablesConfig};
-use crate::failure::patiently;
-use crate::pipeline::Pipeline;
-use crate::telemetry::METRICS;
-use crate::transform::Module;
+use self::rejects::{Rejects, RejectsSummary, is_rejects_file};
+use crate::config::Config;
+use crate::transform;
 
 #[derive(clap::Args)]
 pub struct Load {
@@ -58,6 +41,18 @@ pub struct Load {
     stream_id: Option<String>,
     #[command(flatten)]
     formats: FormatOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Mode {
+    /// Add the rows that the table does not have yet
+    Append,
+    /// Swap the whole table for the loaded rows, at one stroke
+    Replace,
+    /// Swap only the partitions that the loaded rows fall in
+    ReplacePartitions,
+    /// Keep each key's highest version, in a ReplacingMergeTree
+    Upsert,
 }
 
 /// What became of the records, whether or not the load got to its end.
@@ -81,7 +76,7 @@ impl Load {
     ) -> Result<Summary> {
         config.require_clickhouse()?;
         let (mode, max_rejected) = (self.mode, self.max_rejected);
-        let client = Arc::new(Client::new(&config.clickhouse)?);
+        let client = Arc::new(Client::new(&config.clickhouse, Telemetry::unexported())?);
         let prepared = stop.run_until_cancelled(self.prepare(&config, &client, progress)).await;
         let (feed, rejects, side) = prepared.context(STOPPED)??;
         let Some(side) = side else {
@@ -104,7 +99,7 @@ impl Load {
                 Ok(())
             });
             summary.outcome = match complete {
-                Ok(()) => side.swap_in(mode).await,
+                Ok(()) => side.swap_in(mode == Mode::ReplacePartitions).await,
                 failed => failed.with_context(unchanged),
             };
             Ok(summary)
@@ -121,7 +116,8 @@ impl Load {
         client: &Arc<Client>,
         progress: &ProgressBar,
     ) -> Result<(Feed, Rejects, Option<SideTable>)> {
-        let sources = sources::find(&self.sources, self.rejects.as_deref()).await?;
+        let is_rejects = |path: &Path| is_rejects_file(path, self.rejects.as_deref());
+        let sources = sources::find(&self.sources, is_rejects).await?;
         let streams = sources.iter().filter(|source| source.size.is_none()).count();
         ensure!(
             self.stream_id.is_none() || streams == 1,
@@ -138,14 +134,23 @@ impl Load {
 
         let overrides = config.tables.overrides.values().map(|each| &each.ttl);
         for rules in overrides.chain([&config.tables.ttl]).flatten() {
-            target::check_ttl("a managed table", rules)?;
+            check_ttl("a managed table", rules)?;
         }
 
         let default = &config.clickhouse.table;
         let patterns = config.clickhouse.table_patterns();
-        let definitions =
-            patiently("reach ClickHouse", || Definition::fetch(client.server(), &patterns)).await?;
-        let hints = Hints::new(config, &definitions);
+        let definitions = client
+            .telemetry
+            .patiently("reach ClickHouse", || Definition::fetch(client.server(), &patterns))
+            .await?;
+        let mapping = config.mapping();
+        let mut hints = Hints::new(&mapping, config.transform.is_some());
+        for table in &definitions {
+            hints.add_zones(&table.columns, &table.calendar);
+            if table.name == *default {
+                hints.add_fields(&table.columns, &mapping);
+            }
+        }
         let rejects = Rejects::open(self.rejects, config, client).await?;
 
         let mut side = None;
@@ -155,7 +160,13 @@ impl Load {
         };
         for definition in definitions.into_iter().filter(is_target) {
             let target = Target::read(client.clone(), definition).await?;
-            target.check(self.mode)?;
+            target.check_ttl()?;
+            match self.mode {
+                Mode::Append => {}
+                Mode::Upsert => target.check_upserts()?,
+                Mode::Replace => target.check_replaceable(false)?,
+                Mode::ReplacePartitions => target.check_replaceable(true)?,
+            }
             match replaces {
                 true => side = Some(target.make_side_table().await?),
                 false => target.await_earlier_inserts().await,
@@ -200,11 +211,12 @@ async fn copy(
     feed: Feed,
     rejects: Rejects,
 ) -> Result<Summary> {
-    let module = config.transform.as_ref().map(Module::load).transpose()?;
-    let (budget, counts) = (Budget::for_config(config), Arc::<RowCounts>::default());
-    let catalog = Catalog::new(config, None);
+    let module = config.transform.as_ref().map(transform::load).transpose()?;
+    let (budget, counts) = (config.budget(), Arc::<RowCounts>::default());
+    let (module, telemetry) = (CurrentModule::new(module), client.telemetry.clone());
+    let catalog = Catalog::open(client, config.catalog(None)).await?;
     let (pipeline, rejected) =
-        Pipeline::open(config, client, catalog, watch::channel(module).1, budget.clone()).await?;
+        Pipeline::new(catalog, module, config.flush, budget.clone(), telemetry.clone())?;
     let (chunks, input) = mpsc::channel(1);
     // What was read before a broken file is still stored, so that the summary is true.
     let flow = async {
@@ -215,7 +227,7 @@ async fn copy(
         .0)
     };
     let (outcome, rejects) = tokio::try_join!(flow, rejects.keep_all(rejected))?;
-    let balance = METRICS.balance();
+    let balance = telemetry.metrics.balance();
     Ok(Summary {
         read: balance.received,
         dropped: balance.dropped,

@@ -7,23 +7,23 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use rowmill_clickhouse::Client;
+use rowmill_engine::dead_letter::{DeadLetters, RejectedChunk};
+use rowmill_files::identity;
+use rowmill_rows::decode::{Documents, Encoding, Payload, Reader};
+use rowmill_rows::message::Message;
+use rowmill_rows::rejection::{Checked, Rejection};
 use tokio::sync::mpsc;
 
-use super::identity;
-use crate::clickhouse::Client;
 use crate::config::Config;
-use crate::dead_letter::{DeadLetters, Rejected};
-use crate::decode::{Documents, Encoding, Payload, Reader};
-use crate::message::Message;
-use crate::pubsub;
-use crate::rejection::{Checked, Rejection};
+use crate::dead_letter::open_sinks;
 
 const EXAMPLES: usize = 5;
 const DEFAULT_NAME: &str = "rejects-%Y%m%dT%H%M%SZ.jsonl";
 
 pub enum Rejects {
     DeadLetters {
-        sender: Box<DeadLetters>,
+        sender: DeadLetters,
         place: String,
     },
     /// Made when the first record is rejected, and added to if it exists.
@@ -63,15 +63,15 @@ impl Rejects {
             (None, Some(table), _) => format!("the dead-letter table {table}"),
             (None, None, Some(topic)) => format!("the dead-letter topic {topic}"),
         };
-        let pubsub = topic.map(|_| pubsub::Client::new(&config.source.endpoint)).transpose()?;
-        let table = table.map(|name| (client.clone(), name));
-        let sender = Box::new(DeadLetters::open(pubsub.zip(topic), table).await?);
+        let telemetry = client.telemetry.clone();
+        let pubsub = async || rowmill_pubsub::Client::new(&config.source.endpoint, telemetry);
+        let sender = open_sinks(&config.dead_letter, client, pubsub).await?;
         Ok(Self::DeadLetters { sender, place })
     }
 
     pub async fn keep_all(
         self,
-        mut queue: mpsc::UnboundedReceiver<Rejected>,
+        mut queue: mpsc::UnboundedReceiver<RejectedChunk>,
     ) -> Result<RejectsSummary> {
         let mut summary = RejectsSummary::default();
         match self {
@@ -115,7 +115,7 @@ impl Rejects {
 }
 
 impl RejectsSummary {
-    fn add(&mut self, rejected: &Rejected) {
+    fn add(&mut self, rejected: &RejectedChunk) {
         self.count += rejected.rejections.len() as u64;
         let example = |(message, rejection)| {
             let (unit, number) = place(message);
@@ -126,7 +126,7 @@ impl RejectsSummary {
     }
 }
 
-fn each(rejected: &Rejected) -> impl Iterator<Item = (&Message, &Rejection)> {
+fn each(rejected: &RejectedChunk) -> impl Iterator<Item = (&Message, &Rejection)> {
     rejected.chunk.messages.iter().zip(&rejected.rejections)
 }
 

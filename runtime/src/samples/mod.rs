@@ -1,10 +1,6 @@
 //! Sample messages and table definitions from files, for the commands that need no services.
 
-mod create_table;
 mod json_values;
-mod sql_parts;
-mod tables;
-mod type_names;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -13,12 +9,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use apache_avro::writer::datum::GenericDatumWriter;
 use bytes::Bytes;
+use rowmill_rows::decode::{Encoding, avro, decompress};
+use rowmill_rows::limits::MAX_EXPANDED_BYTES;
+use rowmill_rows::message::Message;
 use serde::de::IgnoredAny;
-
-pub use self::tables::Tables;
-use crate::decode::{Encoding, avro, decompress};
-use crate::limits::MAX_EXPANDED_BYTES;
-use crate::message::Message;
 
 /// 2026-01-01T00:00:00Z. It is fixed, so that a sample always gives the same rows.
 const PUBLISH_TIME_NANOS: i64 = 1_767_225_600_000_000_000;

@@ -1,0 +1,21 @@
+//! What a table's definition needs for exactly-once delivery.
+
+use rowmill_rows::columns::{MESSAGE_ID, PUBLISH_TIME, ROW_INDEX};
+
+pub const IDENTITY_COLUMNS: [(&str, &str); 3] =
+    [(MESSAGE_ID, "String"), (ROW_INDEX, "UInt32"), (PUBLISH_TIME, "DateTime64(3, 'UTC')")];
+pub const PROJECTION: &str =
+    "rowmill_identity (SELECT _publish_time, _message_id, _row_index ORDER BY _publish_time)";
+pub const REBUILD_ON_DELETE: &str = "lightweight_mutation_projection_mode = 'rebuild'";
+pub const WINDOW: &str = "non_replicated_deduplication_window = 10000";
+pub const REPLICATED_WINDOW: &str = "replicated_deduplication_window = 10000";
+
+/// A printed CREATE must run on any server, so a setting that the oldest lacks is left to a comment.
+pub fn with_note_on_deletes(create: String) -> String {
+    match create.contains(PROJECTION) {
+        true => format!(
+            "-- After ClickHouse 24.8, DELETE needs the table setting {REBUILD_ON_DELETE}.\n{create}"
+        ),
+        false => create,
+    }
+}

@@ -1,0 +1,129 @@
+//! The table that a load fills before its rows replace the target's.
+
+use anyhow::{Context, Result, bail};
+use rowmill_rows::sql;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::target::{Target, fetch};
+use crate::guarantee;
+use crate::requests::Client;
+
+const SIDE_PREFIX: &str = "_rowmill_load_";
+
+pub struct SideTable {
+    pub name: String,
+    sql_name: String,
+    target: Target,
+}
+
+impl Target {
+    /// An empty table like this one.
+    pub async fn make_side_table(self) -> Result<SideTable> {
+        self.drop_abandoned_side_tables().await?;
+        let name = format!("{SIDE_PREFIX}{}", uuid::Uuid::new_v4().simple());
+        let sql_name = sql::table(&self.client.database, &name);
+        execute(
+            &self.client,
+            &format!("CREATE TABLE IF NOT EXISTS {sql_name} AS {}", self.sql_name),
+        )
+        .await?;
+        if !self.definition.deduplicates {
+            // So that an insert whose answer was lost is not stored twice, even without identity columns.
+            execute(&self.client, &guarantee::set_window(&sql_name, &self.definition.engine))
+                .await?;
+        }
+        Ok(SideTable { name, sql_name, target: self })
+    }
+
+    /// Those of loads that were killed. A younger one may belong to a load that still runs.
+    async fn drop_abandoned_side_tables(&self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Abandoned {
+            name: String,
+        }
+        let database = sql::string(&self.client.database);
+        let query = format!(
+            "SELECT name FROM system.tables WHERE database = {database} AND match(name, '^{SIDE_PREFIX}[0-9a-f]{{32}}$')
+                AND metadata_modification_time < now() - INTERVAL 7 DAY"
+        );
+        for Abandoned { name } in fetch(&self.client, &query).await? {
+            execute(
+                &self.client,
+                &format!("DROP TABLE IF EXISTS {}", sql::table(&self.client.database, &name)),
+            )
+            .await?;
+        }
+        Ok(())
+    }
+}
+
+impl SideTable {
+    pub async fn is_empty(&self) -> Result<bool> {
+        let query = format!("SELECT 1 FROM {} LIMIT 1", self.sql_name);
+        Ok(fetch::<IgnoredAny>(&self.target.client, &query).await?.is_empty())
+    }
+
+    /// Puts its rows in the target's place.
+    pub async fn swap_in(&self, by_partition: bool) -> Result<()> {
+        let (side, Target { client, sql_name: target, definition, .. }) =
+            (&self.sql_name, &self.target);
+        if let Some(sync) = definition.sync_statement(side) {
+            execute(client, &sync).await?;
+        }
+        if by_partition {
+            return self.swap_partitions().await;
+        }
+        if !definition.deduplicates {
+            execute(client, &guarantee::clear_window(side, &definition.engine)).await?;
+        }
+        // Never tried again, as a second exchange would undo the first.
+        if let Err(failure) =
+            client.server().execute(format!("EXCHANGE TABLES {side} AND {target}")).await
+        {
+            bail!(
+                "cannot swap the tables, so {target} is whole, but may have its old rows; run the load again: {failure}"
+            );
+        }
+        Ok(())
+    }
+
+    async fn swap_partitions(&self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Partition {
+            id: String,
+        }
+        let (side, Target { client, sql_name: target, .. }) = (&self.sql_name, &self.target);
+        let query = format!("SELECT DISTINCT _partition_id AS id FROM {side} ORDER BY id");
+        for Partition { id } in fetch(client, &query).await? {
+            let statement = format!(
+                "ALTER TABLE {target} REPLACE PARTITION ID {} FROM {side}",
+                sql::string(&id)
+            );
+            execute(client, &statement).await.with_context(|| {
+                format!("cannot replace the partition {id}, though those before it are replaced")
+            })?;
+        }
+        Ok(())
+    }
+
+    /// After a swap, it holds the old rows.
+    pub async fn discard(self) {
+        let statement = format!("DROP TABLE IF EXISTS {}", self.sql_name);
+        if let Err(failure) = self.target.client.server().execute(statement).await {
+            tracing::warn!(
+                table = self.sql_name,
+                reason = failure.message,
+                "cannot drop the side table"
+            );
+        }
+    }
+}
+
+/// For statements that are safe to repeat.
+async fn execute(client: &Client, statement: &str) -> Result<()> {
+    Ok(client
+        .telemetry
+        .patiently("reach ClickHouse", || client.server().execute(statement.into()))
+        .await?)
+}

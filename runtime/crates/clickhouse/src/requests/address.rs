@@ -1,0 +1,83 @@
+//! One server's URL, and the credentials for it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+use percent_encoding::percent_decode_str;
+use reqwest::RequestBuilder;
+use rowmill_engine::failure::Failure;
+use secrecy::{ExposeSecret, SecretString};
+use url::{Position, Url};
+
+use crate::config::ClickHouseConfig;
+
+pub struct Address {
+    /// Without credentials, so that errors may quote it.
+    pub url: Url,
+    user: String,
+    password: Option<Password>,
+    /// Ours that this server knows, and the user's.
+    pub insert_settings: OnceLock<BTreeMap<String, String>>,
+}
+
+impl Address {
+    pub fn new(url: &SecretString, config: &ClickHouseConfig) -> Result<Self> {
+        const EXAMPLE: &str = "clickhouse.url must look like https://host:8443 or http://host:8123";
+        let mut url = Url::parse(url.expose_secret()).context(EXAMPLE)?;
+        ensure!(matches!(url.scheme(), "http" | "https") && url.has_host(), EXAMPLE);
+        // The rest of such a password would pass for the address, which errors quote.
+        ensure!(
+            !url[Position::BeforePath..].contains('@'),
+            "the password in clickhouse.url has a /, ? or #: put it in clickhouse.password instead"
+        );
+        ensure!(
+            url.query().is_none(),
+            "clickhouse.url takes no parameters: use clickhouse.user, password, database and settings"
+        );
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let user = Some(decode(url.username())).filter(|user| !user.is_empty());
+        let password = url.password().map(|password| decode(password).into());
+        let given = config.password.clone().or(password);
+        _ = (url.set_username(""), url.set_password(None));
+        Ok(Self {
+            url,
+            user: config.user.clone().or(user).unwrap_or("default".into()),
+            password: config
+                .password_file
+                .clone()
+                .map(Password::File)
+                .or(given.map(Password::Given)),
+            insert_settings: OnceLock::new(),
+        })
+    }
+
+    pub fn authorize(&self, request: RequestBuilder) -> Result<RequestBuilder, Failure> {
+        let password = self.password.as_ref().map(Password::current).transpose()?;
+        Ok(request.basic_auth(&self.user, password.as_ref().map(ExposeSecret::expose_secret)))
+    }
+}
+
+/// In a file, it may be rotated while we run.
+enum Password {
+    Given(SecretString),
+    File(PathBuf),
+}
+
+impl Password {
+    fn current(&self) -> Result<SecretString, Failure> {
+        match self {
+            Self::Given(password) => Ok(password.clone()),
+            Self::File(file) => match std::fs::read_to_string(file) {
+                Ok(text) => {
+                    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+                }
+                Err(error) => Err(Failure::operator(format!(
+                    "cannot read clickhouse.password_file {}: {error}",
+                    file.display()
+                ))),
+            },
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Decides whose fault a ClickHouse error is. An unknown error is never the rows' fault.
+
+use reqwest::StatusCode;
+use rowmill_engine::failure::{Cause, Failure};
+use rowmill_rows::rejection::shorten;
+
+const TOO_MANY_PARTS: u16 = 252;
+const INCORRECT_DATA: u16 = 117;
+
+/// Timeouts, the network, Keeper, load, memory, disk, quorums, cancelled and still-running queries.
+const PASSING: &[u16] = &[
+    3, 32, 33, 159, 202, 203, 209, 210, 216, 225, 236, 241, 242, 243, 244, 252, 279, 285, 286, 319,
+    394, 415, 425, 439, 473, 499, 574, 667, 722, 735, 745, 999, 1000,
+];
+/// A column is gone, is computed, or has another type.
+const TABLE_CHANGED: &[u16] = &[8, 10, 16, 44, 53];
+/// Constraints, `throwIf`, unequal Nested arrays, and values that cannot be parsed, held or divided by.
+const ROWS: &[u16] = &[
+    6, 25, 26, 27, 38, 41, 69, 72, 117, 128, 131, 153, 190, 321, 349, 376, 395, 407, 467, 469, 675,
+    676, 691,
+];
+
+/// `code` is the exception's, if the answer is one of the server's own.
+pub fn classify(status: StatusCode, code: Option<u16>, text: &str) -> Failure {
+    let text = text.trim();
+    let Some(code) = code else {
+        let passes = status.is_server_error()
+            || status.is_success()
+            || [408, 429].contains(&status.as_u16());
+        let cause = if passes { Cause::Passing } else { Cause::Operator };
+        return Failure::new(
+            cause,
+            format!("the answer is not ClickHouse's: HTTP {status}: {}", shorten(text, 200)),
+        );
+    };
+    if let Some(view) = failed_view(text) {
+        // The rest of the text may quote values.
+        let view = shorten(view.lines().next().unwrap_or_default(), 200);
+        return Failure::new(Cause::View, format!("error {code} in the materialized view {view}"));
+    }
+    let cause = match code {
+        TOO_MANY_PARTS if text.contains("Too many partitions") => Cause::Rows,
+        INCORRECT_DATA if text.contains("Unknown column") => Cause::TableChanged,
+        _ if advice(code).is_some() => Cause::Operator,
+        _ if PASSING.contains(&code) => Cause::Passing,
+        _ if ROWS.contains(&code) => Cause::Rows,
+        // A DEFAULT, a key or an index threw on some value.
+        _ if text.contains("while executing 'FUNCTION") && !text.contains("FUNCTION dict") => {
+            Cause::Rows
+        }
+        _ if TABLE_CHANGED.contains(&code) => Cause::TableChanged,
+        _ => Cause::Operator,
+    };
+    let advice = advice(code).map(|advice| format!(" To mend it, {advice}."));
+    Failure::new(cause, shorten(text, 2000) + &advice.unwrap_or_default())
+}
+
+/// A 200 can still end in an exception.
+pub fn after_success(body: &[u8]) -> Failure {
+    let text = String::from_utf8_lossy(body);
+    classify(StatusCode::OK, code_in(&text), &text)
+}
+
+/// The view's name and all that follows. A quoted value may hold the same words, but its closing
+/// quote then comes after them.
+fn failed_view(text: &str) -> Option<&str> {
+    let (_, view) = text.rsplit_once("while pushing to view ")?;
+    let mut outside_names = view.split('`').step_by(2);
+    let is_whole = view.matches('`').count().is_multiple_of(2);
+    (is_whole && outside_names.all(|words| !words.contains('\''))).then_some(view)
+}
+
+fn advice(code: u16) -> Option<&'static str> {
+    Some(match code {
+        60 => "create the table, or correct clickhouse.table",
+        81 => "create the database, or correct clickhouse.database",
+        192..=195 | 516 => "check clickhouse.user and clickhouse.password",
+        497 => "give the user the grant that is named",
+        115 | 164 | 452 => "check clickhouse.settings, and that the user may change settings",
+        _ => return None,
+    })
+}
+
+/// The code of an exception that a body starts with, or ends in.
+pub fn code_in(body: &str) -> Option<u16> {
+    let (before, _) = body.split_once(". DB::")?;
+    before.rsplit_once("Code: ")?.1.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_error_finds_its_cause() {
+        for (text, cause) in [
+            ("Code: 252. DB::Exception: Too many parts (3001)", Cause::Passing),
+            ("Code: 252. DB::Exception: Too many partitions for single INSERT block", Cause::Rows),
+            ("Code: 36. DB::Exception: Bad: while executing 'FUNCTION f(x)'", Cause::Rows),
+            ("Code: 241. DB::Exception: Memory: while executing 'FUNCTION f(x)'", Cause::Passing),
+            (
+                "Code: 36. DB::Exception: No dictionary: while executing 'FUNCTION dictGet(x)'",
+                Cause::Operator,
+            ),
+            (
+                "Code: 469. DB::Exception: Column values: s = 'while pushing to view v'.",
+                Cause::Rows,
+            ),
+            (
+                "Code: 469. DB::Exception: Column values: s = 'while pushing to view `'.",
+                Cause::Rows,
+            ),
+            ("Code: 469. DB::Exception: s = 'x': while pushing to view d.`it's`.", Cause::View),
+            ("Code: 53. DB::Exception: Cannot convert", Cause::TableChanged),
+            ("Code: 516. DB::Exception: Authentication failed", Cause::Operator),
+            ("Code: 12345. DB::Exception: Something new", Cause::Operator),
+            ("<html>Bad gateway</html>", Cause::Passing),
+        ] {
+            assert_eq!(
+                classify(StatusCode::BAD_GATEWAY, code_in(text), text).cause,
+                cause,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_view_error_quotes_no_value() {
+        let text = "Code: 6. DB::Exception: Cannot parse 'secret': while pushing to view d.v. (CANNOT_PARSE_TEXT)";
+        let failure = classify(StatusCode::BAD_REQUEST, code_in(text), text);
+        assert_eq!(failure.cause, Cause::View);
+        assert_eq!(failure.message, "error 6 in the materialized view d.v. (CANNOT_PARSE_TEXT)");
+    }
+}

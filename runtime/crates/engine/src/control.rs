@@ -1,0 +1,146 @@
+//! The state of a running pipeline, as signals, probes and the admin port see and change it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::budget::Budget;
+use crate::telemetry::{Balance, Telemetry};
+
+/// A failure that lasts this long makes the pipeline unready.
+const LASTING_TROUBLE: Duration = Duration::from_secs(3);
+/// Messages that wait this much longer than they should, with no failure to explain it, are stuck.
+const STALL: Duration = Duration::from_secs(300);
+
+pub struct Control {
+    pub budget: Budget,
+    pub telemetry: Telemetry,
+    pub stop: CancellationToken,
+    pub paused: watch::Sender<bool>,
+    /// Whether the checks have passed and the source has answered.
+    running: AtomicBool,
+    started: Instant,
+    max_delay: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Starting,
+    Running,
+    Paused,
+    Failing,
+    Stuck,
+    Stopping,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub state: State,
+    pub uptime_seconds: u64,
+    pub messages: Balance,
+    pub oldest_held_seconds: f64,
+    pub memory_used: u64,
+    pub memory_limit: u64,
+    pub troubles: Vec<String>,
+}
+
+impl Control {
+    /// `max_delay` is how long a batch may wait.
+    pub fn new(
+        budget: Budget,
+        max_delay: Duration,
+        stop: CancellationToken,
+        telemetry: Telemetry,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            budget,
+            telemetry,
+            stop,
+            paused: watch::Sender::new(false),
+            running: false.into(),
+            started: Instant::now(),
+            max_delay,
+        })
+    }
+
+    pub fn report_gauges(self: &Arc<Self>) {
+        let gauge = |name, unit, description, read: fn(&Self) -> f64| {
+            let control = self.clone();
+            self.telemetry.metrics.gauge(name, unit, description, move || read(&control));
+        };
+        gauge("rowmill.memory.limit", "By", "The memory budget", |it| it.budget.limit() as f64);
+        gauge("rowmill.memory.usage", "By", "Messages and rows in flight", |it| {
+            it.budget.used() as f64
+        });
+        gauge("rowmill.oldest_held", "s", "Age of the oldest message held", |it| {
+            it.budget.oldest().as_secs_f64()
+        });
+        gauge("rowmill.ready", "{state}", "1 while running, else 0", |it| {
+            (it.state() == State::Running).into()
+        });
+    }
+
+    pub fn uptime(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.load(Ordering::Relaxed)
+    }
+
+    pub fn mark_running(&self) {
+        self.running.store(true, Ordering::Relaxed);
+    }
+
+    pub fn takes_messages(&self) -> bool {
+        !*self.paused.borrow() && !self.stop.is_cancelled()
+    }
+
+    /// Completes once the pipeline is paused or stopping.
+    pub async fn interrupted(&self) {
+        _ = self.stop.run_until_cancelled(self.paused.subscribe().wait_for(|paused| *paused)).await;
+    }
+
+    /// Waits until messages may be taken. `false` if the pipeline stops first.
+    pub async fn until_open(&self) -> bool {
+        let open = async {
+            self.budget.room().await;
+            _ = self.paused.subscribe().wait_for(|paused| !paused).await;
+        };
+        self.stop.run_until_cancelled(open).await.is_some()
+    }
+
+    pub fn state(&self) -> State {
+        let limit = self.max_delay + STALL;
+        if self.stop.is_cancelled() {
+            State::Stopping
+        } else if !self.is_running() {
+            State::Starting
+        } else if !self.telemetry.health.troubles(LASTING_TROUBLE).is_empty() {
+            State::Failing
+        } else if self.budget.oldest() > limit && self.telemetry.metrics.quiet_for() > limit {
+            State::Stuck
+        } else if *self.paused.borrow() {
+            State::Paused
+        } else {
+            State::Running
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        Status {
+            state: self.state(),
+            uptime_seconds: self.uptime().as_secs(),
+            messages: self.telemetry.metrics.balance(),
+            oldest_held_seconds: self.budget.oldest().as_secs_f64(),
+            memory_used: self.budget.used() as u64,
+            memory_limit: self.budget.limit() as u64,
+            troubles: self.telemetry.health.troubles(Duration::ZERO),
+        }
+    }
+}

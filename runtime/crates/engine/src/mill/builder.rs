@@ -1,0 +1,250 @@
+//! Gathers what a run of messages gives: compressed blocks, rejections and counts.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use rowmill_rows::columns::{Rows, frames};
+use rowmill_rows::decode::{Documents, Payload, Reader};
+use rowmill_rows::message::Message;
+use rowmill_rows::rejection::Checked;
+
+use super::declarations::Memo;
+use super::destinations::{Destinations, Held};
+use super::output::{Block, Output};
+use super::recipe::{Limits, RUN_BYTES, Recipe};
+use crate::budget::MESSAGE_OVERHEAD;
+use crate::telemetry::Telemetry;
+
+pub struct OutputBuilder {
+    limits: Limits,
+    pub telemetry: Telemetry,
+    pub shows_rows: bool,
+    destinations: Arc<Destinations>,
+    held: Arc<Held>,
+    declarations: Memo,
+    /// One for each destination, made when it is first used.
+    tables: Vec<Option<TableOutput>>,
+    /// The tables that the current message has written to.
+    touched: Vec<usize>,
+    pub current: Output,
+    /// The rows in `current`, and their size when it was last measured.
+    rows: usize,
+    bytes: usize,
+    unmeasured: usize,
+    /// The size of its messages, which are kept until the rows are in.
+    kept_bytes: usize,
+    finished: Vec<Output>,
+    finished_bytes: usize,
+    plain: Vec<u8>,
+    compressed: Vec<u8>,
+}
+
+struct TableOutput {
+    rows: Rows,
+    committed: usize,
+    messages: Vec<usize>,
+    skipped: usize,
+    /// Whether some rows have an order among themselves.
+    ordered: bool,
+}
+
+/// Takes one message's documents for one table.
+pub struct TableWriter<'a> {
+    pub rows: &'a mut Rows,
+    pub held: &'a [u32],
+    message: &'a Message,
+}
+
+impl Documents for TableWriter<'_> {
+    #[inline]
+    fn document<R: Reader>(&mut self, reader: &mut R) -> Checked {
+        self.rows.read(reader, self.message, self.held)
+    }
+}
+
+impl TableWriter<'_> {
+    pub fn require_rows(&self) -> Result<(), &'static str> {
+        if self.rows.in_message() == 0 {
+            Err("the message is empty, or holds no object")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl OutputBuilder {
+    pub fn new(limits: Limits, telemetry: Telemetry) -> Self {
+        Self {
+            limits,
+            telemetry,
+            shows_rows: false,
+            destinations: Arc::default(),
+            held: Arc::default(),
+            declarations: Memo::default(),
+            tables: Vec::new(),
+            touched: Vec::new(),
+            current: Output::default(),
+            rows: 0,
+            bytes: 0,
+            unmeasured: 0,
+            kept_bytes: 0,
+            finished: Vec::new(),
+            finished_bytes: 0,
+            plain: Vec::new(),
+            compressed: Vec::new(),
+        }
+    }
+
+    pub fn begin(&mut self, recipe: &Recipe) {
+        if !Arc::ptr_eq(&self.destinations, &recipe.destinations) {
+            self.destinations = recipe.destinations.clone();
+            self.declarations = Memo::default();
+            self.tables = self.destinations.all.iter().map(|_| None).collect();
+        }
+        self.held = recipe.held.clone();
+        self.finished_bytes = 0;
+    }
+
+    pub fn bytes_made(&self) -> usize {
+        self.finished_bytes + self.bytes
+    }
+
+    /// The table that a guest's `Declare` record selects.
+    #[inline]
+    pub fn declared(&mut self, field: &[u8]) -> Checked<Arc<str>> {
+        self.declarations.record(
+            field,
+            &*self.destinations.resolver,
+            &mut self.current.notes.wanted,
+        )
+    }
+
+    /// The table that the message's Avro schema declares, where tables are managed.
+    #[inline]
+    pub fn declared_by_schema(&mut self, message: &Message) -> Checked<Option<Arc<str>>> {
+        let tables = &*self.destinations.resolver;
+        if !self.destinations.creates_tables {
+            return Ok(None);
+        }
+        let schema = Payload::open(&message.data, &message.encoding)?.avro_schema()?;
+        schema
+            .map(|text| self.declarations.schema(&text, tables, &mut self.current.notes.wanted))
+            .transpose()
+    }
+
+    /// `None` names the default table.
+    #[inline]
+    pub fn table<'a>(
+        &'a mut self,
+        name: Option<&str>,
+        message: &'a Message,
+    ) -> Checked<TableWriter<'a>> {
+        let index = self.destinations.find(name).inspect_err(|_| {
+            self.current.notes.missing_table = name.map(Into::into);
+            self.current.notes.lacks_default |= name.is_none();
+        })?;
+        if !self.touched.contains(&index) {
+            self.touched.push(index);
+        }
+        let destination = &self.destinations.all[index];
+        let table = self.tables[index].get_or_insert_with(|| TableOutput {
+            rows: Rows::new(destination.plan.clone()),
+            committed: 0,
+            messages: Vec::new(),
+            skipped: 0,
+            ordered: false,
+        });
+        Ok(TableWriter {
+            rows: &mut table.rows,
+            held: self.held.rows(&destination.name, message),
+            message,
+        })
+    }
+
+    /// Keeps all of the message's rows, or on an error none of them.
+    #[inline]
+    pub fn end_message(&mut self, message: &Message, result: Checked) {
+        let position = self.current.fingerprints.len();
+        let identity = (message.publish_time_nanos, &*message.id);
+        self.current.fingerprints.push(foldhash::fast::FixedState::default().hash_one(identity));
+        let mut given = 0;
+        for index in self.touched.drain(..) {
+            let Some(table) = &mut self.tables[index] else { continue };
+            if result.is_err() {
+                table.rows.discard_message();
+                continue;
+            }
+            let rows = table.rows.commit_message() as usize;
+            let kept =
+                table.rows.count() - std::mem::replace(&mut table.committed, table.rows.count());
+            table.messages.extend((kept > 0).then_some(position));
+            table.skipped += rows - kept;
+            table.ordered |= rows > 1 || !message.ordering_key.is_empty();
+            self.rows += kept;
+            given += rows;
+        }
+        match result {
+            Err(rejection) => self.current.rejected.push((position, *rejection)),
+            Ok(()) => self.current.dropped += usize::from(given == 0),
+        }
+        // Measuring visits every column, so it is done only now and then.
+        self.unmeasured += given.max(1) + message.data.len() / 1024;
+        if self.unmeasured >= 32 {
+            self.bytes = self.tables.iter().flatten().map(|table| table.rows.bytes()).sum();
+            self.unmeasured = 0;
+        }
+        self.kept_bytes += message.size() + MESSAGE_OVERHEAD;
+        if self.rows >= self.limits.rows || self.bytes + self.kept_bytes >= self.limits.bytes {
+            self.cut();
+        }
+    }
+
+    pub fn finish(&mut self) -> Vec<Output> {
+        if !self.current.fingerprints.is_empty() {
+            self.cut();
+        }
+        self.held = Arc::default();
+        // One huge message must not leave its buffers behind.
+        if self.finished_bytes > 4 * RUN_BYTES {
+            self.tables.fill_with(|| None);
+            (self.plain, self.compressed) = Default::default();
+        }
+        std::mem::take(&mut self.finished)
+    }
+
+    fn cut(&mut self) {
+        for (destination, table) in self.destinations.all.iter().zip(&mut self.tables) {
+            let Some(table) = table else { continue };
+            let unknown = table.rows.take_unknown_fields();
+            self.current.notes.unknown_fields += unknown.count;
+            unknown
+                .new_names
+                .into_iter()
+                .for_each(|field| self.telemetry.log_unknown_field(&destination.name, field));
+            if table.committed + table.skipped == 0 {
+                continue;
+            }
+            let shown = if self.shows_rows { table.rows.show() } else { Vec::new() };
+            self.plain.clear();
+            if table.committed > 0 {
+                table.rows.write_blocks(
+                    destination.behaviour.order_matters && table.ordered,
+                    &mut self.plain,
+                );
+            }
+            self.finished_bytes += self.plain.len();
+            self.current.blocks.push(Block {
+                table: destination.name.clone(),
+                messages: std::mem::take(&mut table.messages),
+                rows: std::mem::take(&mut table.committed),
+                skipped: std::mem::take(&mut table.skipped),
+                bytes: self.plain.len(),
+                shown,
+                frames: frames::compress(&self.plain, &mut self.compressed),
+            });
+            table.ordered = false;
+        }
+        (self.rows, self.bytes, self.kept_bytes) = (0, 0, 0);
+        self.finished.push(std::mem::take(&mut self.current));
+    }
+}

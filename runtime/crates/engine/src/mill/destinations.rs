@@ -1,0 +1,117 @@
+//! The tables that rows may go to, and the rows that they already hold.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use rowmill_abi::declare::Declaration;
+use rowmill_rows::columns::Plan;
+use rowmill_rows::message::{Message, MessageKey};
+use rowmill_rows::rejection::{Checked, Rejection, Stage, shorten};
+
+use super::declarations::{Resolution, Resolve};
+
+#[derive(Clone)]
+pub struct Destination {
+    pub name: Arc<str>,
+    pub plan: Arc<Plan>,
+    pub behaviour: Behaviour,
+}
+
+/// What a table does with its rows, as far as that decides how they are written.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Behaviour {
+    /// Whether it cares which of two rows came last.
+    pub order_matters: bool,
+    /// Whether it can be asked which rows it holds.
+    pub has_identity: bool,
+    /// Whether a row replaces an earlier one of the same key.
+    pub replaces: bool,
+    /// Whether it remembers deduplication tokens.
+    pub deduplicates: bool,
+    pub feeds_views: bool,
+    /// Whether a stored row may still lack the replicas that its insert must reach.
+    pub needs_quorum: bool,
+    /// Whether its servers share one address, so that none can say that an insert has ended.
+    pub is_load_balanced: bool,
+}
+
+pub struct Destinations {
+    pub(super) all: Vec<Destination>,
+    by_name: HashMap<Arc<str>, usize>,
+    default: Option<usize>,
+    pub(super) resolver: Arc<dyn Resolve>,
+    /// The resolver's answer, as each message asks.
+    pub(super) creates_tables: bool,
+}
+
+impl Destinations {
+    pub fn new(all: Vec<Destination>, default: Option<&str>, resolver: Arc<dyn Resolve>) -> Self {
+        let by_name: HashMap<_, _> = all.iter().map(|table| table.name.clone()).zip(0..).collect();
+        let default = default.and_then(|name| by_name.get(name).copied());
+        Self { default, by_name, all, creates_tables: resolver.creates_tables(), resolver }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Destination> {
+        self.by_name.get(name).map(|index| &self.all[*index])
+    }
+
+    /// The same tables, with this one as the default. `None` if it is not among them.
+    pub fn with_default(&self, name: Option<&str>) -> Option<Arc<Self>> {
+        Some(Self::new(self.all.clone(), name, self.resolver.clone()))
+            .filter(|tables| tables.default.is_some())
+            .map(Arc::new)
+    }
+
+    #[inline]
+    pub(super) fn find(&self, name: Option<&str>) -> Checked<usize> {
+        let found = name.map_or(self.default, |name| self.by_name.get(name).copied());
+        found.ok_or_else(|| {
+            Rejection::new(
+                Stage::Transform,
+                match name {
+                    Some(name) => format!(
+                        "the table {:?} does not exist, or clickhouse.tables does not allow it",
+                        shorten(name, 200)
+                    ),
+                    None => "a row names no table, and clickhouse.table is not set".into(),
+                },
+            )
+        })
+    }
+}
+
+/// No table at all, as before the first reading.
+impl Default for Destinations {
+    fn default() -> Self {
+        struct NoTables;
+        impl Resolve for NoTables {
+            fn resolve(&self, _: &Declaration) -> Resolution {
+                Resolution::Rejected("no table can be declared".into())
+            }
+
+            fn creates_tables(&self) -> bool {
+                false
+            }
+        }
+        Self::new(Vec::new(), None, Arc::new(NoTables))
+    }
+}
+
+/// Rows that are in their tables already, and are left out when their message is milled again.
+#[derive(Clone, Default)]
+pub struct Held(HashMap<Arc<str>, HashMap<MessageKey, Vec<u32>>>);
+
+impl Held {
+    #[inline]
+    pub fn rows(&self, table: &str, message: &Message) -> &[u32] {
+        if self.0.is_empty() {
+            return &[];
+        }
+        let messages = self.0.get(table);
+        messages.and_then(|held| held.get(&message.key())).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn insert(&mut self, table: &Arc<str>, message: &Message, rows: Vec<u32>) {
+        self.0.entry(table.clone()).or_default().insert(message.key(), rows);
+    }
+}

@@ -1,0 +1,224 @@
+//! Sends messages through the transform, and its rows on to the columns.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use opentelemetry::KeyValue;
+use rowmill_abi::{Envelope, Format, OUTPUT_TARGET, Record, read_count, write_field};
+use rowmill_rows::decode::{JsonReader, MsgpackReader, MsgpackWriter, Payload, read_all};
+use rowmill_rows::message::Message;
+use rowmill_rows::rejection::{Checked, Rejection, Stage, shorten};
+use rowmill_sandbox::{Crash, Module, Sandbox};
+
+use super::builder::OutputBuilder;
+
+/// A call's input and output should stay in the CPU's cache.
+const CALL_BYTES: usize = 64 << 10;
+const MAX_REASON_BYTES: usize = 4096;
+/// Counters' names and drop reasons become labels of metrics.
+const MAX_LABELS: usize = 100;
+const MAX_LABEL_BYTES: usize = 100;
+const OTHER_LABELS: &str = "(other)";
+
+#[derive(Default)]
+pub struct Guest {
+    sandbox: Option<Sandbox>,
+    /// After a crash, this many messages go one to a call, to find the one that causes it.
+    suspects: usize,
+    input: Vec<u8>,
+    body: Vec<u8>,
+    attributes: Vec<u8>,
+}
+
+impl Guest {
+    /// Makes one call. Returns how many messages it ended, which after a crash may be none.
+    pub fn transform(
+        &mut self,
+        module: &Arc<Module>,
+        messages: &[Message],
+        output: &mut OutputBuilder,
+    ) -> usize {
+        let encoded = self.encode_call(messages);
+        let sent = encoded.iter().filter(|result| result.is_ok()).count();
+        let sandbox = match &mut self.sandbox {
+            Some(sandbox) if Arc::ptr_eq(sandbox.module(), module) => sandbox,
+            other => other.insert(Sandbox::new(module.clone())),
+        };
+        let started = Instant::now();
+        let answer = match sent {
+            0 => Ok(&[][..]),
+            _ => sandbox.call(&self.input).and_then(|records| check_records(records, sent)),
+        };
+        (output.telemetry.metrics)
+            .transform_time
+            .add(started.elapsed().as_secs_f64(), &[KeyValue::new("module", module.hash.clone())]);
+        let mut answer = match answer {
+            Err(crash) if sent > 1 || crash.may_be_inherited => {
+                self.suspects = self.suspects.max(encoded.len());
+                sandbox.discard();
+                return 0;
+            }
+            answer => answer,
+        };
+
+        // An instance never returns memory, so one that took or gave a huge message goes too.
+        let is_kept = answer.as_ref().is_ok_and(|records| records.len() < 4 * OUTPUT_TARGET)
+            && self.input.capacity() < 16 * CALL_BYTES;
+        let mut ended = 0;
+        for (message, encoded) in messages.iter().zip(encoded) {
+            let result = match (encoded, &mut answer) {
+                (Err(undecodable), _) => Err(undecodable),
+                (Ok(()), Err(crash)) => Err(Rejection::new(Stage::Transform, &crash.reason)),
+                (Ok(()), Ok([])) => break,
+                (Ok(()), Ok(records)) => read_message(records, message, output),
+            };
+            output.end_message(message, result);
+            ended += 1;
+        }
+        if !is_kept {
+            sandbox.discard();
+            (self.input, self.body) = Default::default();
+        }
+        self.suspects = self.suspects.saturating_sub(ended);
+        ended
+    }
+
+    /// Fills the input from the front of `messages`. Says of each whether it went in.
+    fn encode_call(&mut self, messages: &[Message]) -> Vec<Checked> {
+        self.input.clear();
+        let mut encoded = Vec::new();
+        for message in messages {
+            encoded.push(self.encode(message));
+            if self.suspects > 0 || self.input.len() >= CALL_BYTES {
+                break;
+            }
+        }
+        encoded
+    }
+
+    fn encode(&mut self, message: &Message) -> Checked {
+        let payload = Payload::open(&message.data, &message.encoding)?;
+        let (format, body) = match payload.json() {
+            Some(text) => (Format::Json, text),
+            None => {
+                self.body.clear();
+                payload.read(&mut MsgpackWriter(&mut self.body))?;
+                (Format::MessagePack, self.body.as_slice())
+            }
+        };
+        self.attributes.clear();
+        for (key, value) in message.attributes.iter() {
+            write_field(key, &mut self.attributes);
+            write_field(value, &mut self.attributes);
+        }
+        let envelope = Envelope {
+            format,
+            publish_time_nanos: message.publish_time_nanos,
+            body,
+            original: if std::ptr::eq(body, &*message.data) { &[] } else { &message.data },
+            id: &message.id,
+            ordering_key: &message.ordering_key,
+            attributes: &self.attributes,
+        };
+        envelope.write(&mut self.input);
+        Ok(())
+    }
+}
+
+/// OutputBuilder must be whole records that end between one and `sent` messages.
+fn check_records(records: &[u8], sent: usize) -> Result<&[u8], Crash> {
+    let (mut rest, mut ended, mut at_boundary) = (records, 0, false);
+    while !rest.is_empty() {
+        let is_whole =
+            |&(record, field): &(_, _)| record != Record::Count || read_count(field).is_some();
+        let Some((record, _)) = Record::read(&mut rest).filter(is_whole) else {
+            at_boundary = false;
+            break;
+        };
+        at_boundary = matches!(record, Record::Accept | Record::Reject);
+        ended += usize::from(at_boundary);
+    }
+    match at_boundary && ended <= sent {
+        true => Ok(records),
+        false => Err(Crash {
+            reason: "the transform's output is malformed".into(),
+            may_be_inherited: false,
+        }),
+    }
+}
+
+/// Consumes one message's records.
+fn read_message(records: &mut &[u8], message: &Message, output: &mut OutputBuilder) -> Checked {
+    let (mut table, mut has_rows, mut result) = (None, false, Ok(()));
+    let mut declared: Option<Arc<str>> = None;
+    while let Some((record, field)) = Record::read(records) {
+        match record {
+            Record::JsonRows | Record::MessagePackRows => {
+                has_rows = true;
+                let table = declared.as_deref().map(str::as_bytes).or(table);
+                result = result.and_then(|()| read_rows(record, field, table, message, output));
+            }
+            Record::Table => {
+                (table, declared) = (Some(field).filter(|name| !name.is_empty()), None)
+            }
+            Record::Declare => {
+                result = result.and(output.declared(field).map(|name| declared = Some(name)))
+            }
+            Record::Count => {
+                let (name, amount) = read_count(field).unwrap_or_default();
+                count(&mut output.current.notes.counters, name, amount);
+            }
+            Record::Accept if has_rows => break,
+            Record::Accept => {
+                count(&mut output.current.notes.drop_reasons, field, 1);
+                break;
+            }
+            Record::Reject => {
+                let reason =
+                    String::from_utf8_lossy(&field[..field.len().min(MAX_REASON_BYTES + 1)]);
+                return Err(Rejection::new(Stage::Transform, shorten(&reason, MAX_REASON_BYTES)));
+            }
+        }
+    }
+    result
+}
+
+fn read_rows(
+    record: Record,
+    rows: &[u8],
+    table: Option<&[u8]>,
+    message: &Message,
+    output: &mut OutputBuilder,
+) -> Checked {
+    let name = table.map(String::from_utf8_lossy);
+    let mut table = output.table(name.as_deref(), message)?;
+    let read = match record {
+        Record::JsonRows => {
+            JsonReader::new(rows).and_then(|mut reader| read_all(&mut reader, &mut table))
+        }
+        _ => read_all(&mut MsgpackReader::new(rows), &mut table),
+    };
+    read.and_then(|()| table.require_rows().map_err(Rejection::undecodable)).map_err(
+        |mut rejection| {
+            if rejection.stage == Stage::Decode {
+                rejection.stage = Stage::Transform;
+                rejection.reason.insert_str(0, "the transform's rows cannot be read: ");
+            }
+            rejection
+        },
+    )
+}
+
+fn count(counts: &mut BTreeMap<String, u64>, label: &[u8], amount: u64) {
+    if label.is_empty() {
+        return;
+    }
+    let label = String::from_utf8_lossy(&label[..label.len().min(MAX_LABEL_BYTES)]);
+    let has_room = counts.len() < MAX_LABELS;
+    let total = match counts.get_mut(&*label) {
+        Some(total) => total,
+        None => counts.entry(if has_room { &label } else { OTHER_LABELS }.into()).or_default(),
+    };
+    *total = total.saturating_add(amount);
+}

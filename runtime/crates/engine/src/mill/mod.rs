@@ -1,0 +1,17 @@
+//! Messages in, blocks of rows and rejections out.
+
+mod builder;
+mod declarations;
+mod destinations;
+mod guest;
+mod output;
+mod recipe;
+mod run;
+mod workers;
+
+pub use declarations::{Resolution, Resolve};
+pub use destinations::{Behaviour, Destination, Destinations, Held};
+pub use output::{Block, Output};
+pub use recipe::{Limits, Recipe};
+pub use run::Mill;
+pub use workers::{MilledChunk, Workers};

@@ -1,0 +1,45 @@
+//! What is going wrong right now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+#[derive(Default)]
+pub struct Health {
+    troubles: Mutex<BTreeMap<u64, (Instant, String)>>,
+    next_id: AtomicU64,
+}
+
+/// An action that keeps failing. It is listed until this is dropped.
+pub struct Trouble {
+    health: Arc<Health>,
+    id: u64,
+    since: Instant,
+}
+
+impl Health {
+    pub fn start_trouble(self: &Arc<Self>) -> Trouble {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed);
+        Trouble { health: self.clone(), id, since: Instant::now() }
+    }
+
+    /// The descriptions of those that began at least this long ago, each once.
+    pub fn troubles(&self, at_least: Duration) -> Vec<String> {
+        let troubles = self.troubles.lock().unwrap();
+        let lasting = troubles.values().filter(|(since, _)| since.elapsed() >= at_least);
+        lasting.map(|(_, text)| text.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+impl Trouble {
+    pub fn describe(&self, description: String) {
+        self.health.troubles.lock().unwrap().insert(self.id, (self.since, description));
+    }
+}
+
+impl Drop for Trouble {
+    fn drop(&mut self) {
+        self.health.troubles.lock().unwrap().remove(&self.id);
+    }
+}

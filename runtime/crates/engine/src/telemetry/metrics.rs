@@ -1,0 +1,235 @@
+//! Every metric. `docs/telemetry.md` lists them.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::{Counter, Histogram, Meter};
+use rowmill_rows::rejection::Stage;
+
+const SECONDS: [f64; 16] = [
+    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 3600.0,
+];
+
+/// How a message that was received leaves.
+#[derive(Clone, Copy, Debug)]
+pub enum Outcome {
+    Stored,
+    Dropped,
+    DeadLettered(Stage),
+    /// Left for Pub/Sub to deliver again.
+    Returned,
+}
+
+/// Where the messages are. Each one received is counted in exactly one other field, or is in flight.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Balance {
+    pub received: u64,
+    pub stored: u64,
+    pub dropped: u64,
+    pub dead_lettered: [u64; Stage::ALL.len()],
+    pub returned: u64,
+}
+
+impl Balance {
+    pub fn all_dead_lettered(&self) -> u64 {
+        self.dead_lettered.iter().sum()
+    }
+
+    pub fn in_flight(&self) -> u64 {
+        self.received - self.stored - self.dropped - self.all_dead_lettered() - self.returned
+    }
+}
+
+pub struct Metrics {
+    pub meter: Meter,
+    balance: Arc<Mutex<Balance>>,
+    /// When a message last got its verdict, or something was tried again.
+    last_activity: Mutex<Instant>,
+    pub pulled: Counter<u64>,
+    pub rows: Counter<u64>,
+    pub duplicates: Counter<u64>,
+    pub unknown_fields: Counter<u64>,
+    pub flushes: Counter<u64>,
+    pub retries: Counter<u64>,
+    pub failed_acks: Counter<u64>,
+    pub unfed_views: Counter<u64>,
+    pub transform_counts: Counter<u64>,
+    pub transform_drops: Counter<u64>,
+    pub batch_rows: Histogram<f64>,
+    pub batch_bytes: Histogram<f64>,
+    pub insert_time: Histogram<f64>,
+    pub process_time: Histogram<f64>,
+    pub transform_time: Counter<f64>,
+    pub delay: Histogram<f64>,
+}
+
+impl Metrics {
+    pub(super) fn new(meter: Meter) -> Self {
+        let counter = |name: &'static str, unit: &'static str, description: &'static str| {
+            meter.u64_counter(name).with_unit(unit).with_description(description).build()
+        };
+        let histogram = |name: &'static str, unit: &'static str, text: &'static str, bounds| {
+            let histogram = meter.f64_histogram(name).with_unit(unit).with_description(text);
+            histogram.with_boundaries(bounds).build()
+        };
+        let seconds = |name, description| histogram(name, "s", description, SECONDS.into());
+        let powers_of_four =
+            |range: std::ops::Range<i32>| range.map(|power| 4_f64.powi(power)).collect();
+        // A rate needs two samples, so a rare event's first count would go unseen without the zero.
+        let from_zero = |counter: Counter<u64>| {
+            counter.add(0, &[]);
+            counter
+        };
+        Self {
+            balance: observe_balance(&meter),
+            last_activity: Mutex::new(Instant::now()),
+            pulled: counter(
+                "messaging.client.consumed.messages",
+                "{message}",
+                "Messages that Pub/Sub delivered",
+            ),
+            rows: counter("rowmill.rows.stored", "{row}", "Rows written"),
+            duplicates: counter(
+                "rowmill.rows.skipped",
+                "{row}",
+                "Rows left out because the table had them",
+            ),
+            unknown_fields: counter(
+                "rowmill.fields.unknown",
+                "{field}",
+                "Fields that matched no column",
+            ),
+            flushes: counter("rowmill.flushes", "{batch}", "Batches, by what ended them"),
+            retries: counter(
+                "rowmill.retries",
+                "{attempt}",
+                "Failed attempts that will be repeated",
+            ),
+            failed_acks: from_zero(counter(
+                "rowmill.acks.failed",
+                "{message}",
+                "Acks that Pub/Sub refused",
+            )),
+            unfed_views: from_zero(counter(
+                "rowmill.views.unfed",
+                "{insert}",
+                "Inserts that a materialized view may have missed",
+            )),
+            transform_counts: counter(
+                "rowmill.transform.count",
+                "{count}",
+                "The transform's own counters",
+            ),
+            transform_drops: counter(
+                "rowmill.transform.drops",
+                "{message}",
+                "Drops, by the reason that the transform gave",
+            ),
+            transform_time: (meter.f64_counter("rowmill.transform.time").with_unit("s"))
+                .with_description("Time spent inside the transform")
+                .build(),
+            batch_rows: histogram(
+                "rowmill.batch.rows",
+                "{row}",
+                "Rows in an insert",
+                powers_of_four(0..11),
+            ),
+            batch_bytes: histogram(
+                "rowmill.batch.size",
+                "By",
+                "Bytes sent in an insert",
+                powers_of_four(5..15),
+            ),
+            insert_time: seconds("db.client.operation.duration", "Time for an insert"),
+            process_time: seconds("messaging.process.duration", "Time to make rows of a chunk"),
+            delay: seconds(
+                "rowmill.delay",
+                "Time from publish to stored, for each chunk's oldest message",
+            ),
+            meter,
+        }
+    }
+
+    pub fn received(&self, messages: usize) {
+        self.balance.lock().unwrap().received += messages as u64;
+    }
+
+    pub(crate) fn note_activity(&self) {
+        *self.last_activity.lock().unwrap() = Instant::now();
+    }
+
+    pub fn quiet_for(&self) -> Duration {
+        self.last_activity.lock().unwrap().elapsed()
+    }
+
+    pub fn ended(&self, outcome: Outcome, messages: usize) {
+        self.note_activity();
+        let mut balance = self.balance.lock().unwrap();
+        *match outcome {
+            Outcome::Stored => &mut balance.stored,
+            Outcome::Dropped => &mut balance.dropped,
+            Outcome::DeadLettered(stage) => &mut balance.dead_lettered[stage as usize],
+            Outcome::Returned => &mut balance.returned,
+        } += messages as u64;
+    }
+
+    pub fn balance(&self) -> Balance {
+        *self.balance.lock().unwrap()
+    }
+
+    /// Reports a figure that is read at each export.
+    pub fn gauge(
+        &self,
+        name: &'static str,
+        unit: &'static str,
+        description: &'static str,
+        read: impl Fn() -> f64 + Send + Sync + 'static,
+    ) {
+        let gauge =
+            self.meter.f64_observable_gauge(name).with_unit(unit).with_description(description);
+        gauge.with_callback(move |observer| observer.observe(read(), &[])).build();
+    }
+}
+
+/// The figures of one export must add up, so the first callback takes a copy for the others.
+fn observe_balance(meter: &Meter) -> Arc<Mutex<Balance>> {
+    thread_local! {
+        static COPY: std::cell::Cell<Balance> = std::cell::Cell::default();
+    }
+    let balance = Arc::new(Mutex::new(Balance::default()));
+    let live = balance.clone();
+    let counter = |name: &str, description: &'static str| {
+        meter
+            .u64_observable_counter(format!("rowmill.messages.{name}"))
+            .with_unit("{message}")
+            .with_description(description)
+    };
+    counter("received", "Messages whose processing began")
+        .with_callback(move |observer| {
+            COPY.set(*live.lock().unwrap());
+            observer.observe(COPY.get().received, &[]);
+        })
+        .build();
+    counter("stored", "Messages whose rows are in ClickHouse")
+        .with_callback(|observer| observer.observe(COPY.get().stored, &[]))
+        .build();
+    counter("dropped", "Messages that the transform dropped")
+        .with_callback(|observer| observer.observe(COPY.get().dropped, &[]))
+        .build();
+    counter("returned", "Messages left for Pub/Sub to deliver again")
+        .with_callback(|observer| observer.observe(COPY.get().returned, &[]))
+        .build();
+    counter("dead_lettered", "Messages that became dead letters")
+        .with_callback(|observer| {
+            for (stage, count) in Stage::ALL.iter().zip(COPY.get().dead_lettered) {
+                observer.observe(count, &[KeyValue::new("stage", stage.name())]);
+            }
+        })
+        .build();
+    (meter.u64_observable_gauge("rowmill.messages.in_flight").with_unit("{message}"))
+        .with_description("Messages received that have no verdict yet")
+        .with_callback(|observer| observer.observe(COPY.get().in_flight(), &[]))
+        .build();
+    balance
+}

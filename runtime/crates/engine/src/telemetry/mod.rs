@@ -1,0 +1,47 @@
+//! One pipeline's metrics, spans and health. Payloads and values never go into any of them.
+
+mod health;
+mod metrics;
+pub(crate) mod spans;
+
+use std::sync::{Arc, Mutex};
+
+use opentelemetry::metrics::{InstrumentProvider, Meter};
+
+pub use self::health::{Health, Trouble};
+pub use self::metrics::{Balance, Metrics, Outcome};
+
+const MAX_LOGGED_FIELDS: usize = 1000;
+
+/// Clones report to the same place.
+#[derive(Clone)]
+pub struct Telemetry {
+    pub metrics: Arc<Metrics>,
+    pub health: Arc<Health>,
+    pub(crate) exports_spans: bool,
+    /// The tables and unknown fields that were logged.
+    logged_fields: Arc<Mutex<Vec<[String; 2]>>>,
+}
+
+impl Telemetry {
+    pub fn new(meter: Meter, exports_spans: bool) -> Self {
+        let metrics = Arc::new(Metrics::new(meter));
+        Self { metrics, health: Arc::default(), exports_spans, logged_fields: Arc::default() }
+    }
+
+    /// For the commands that a person runs: it keeps the balance and the troubles alone.
+    pub fn unexported() -> Self {
+        struct Nowhere;
+        impl InstrumentProvider for Nowhere {}
+        Self::new(Meter::new(Arc::new(Nowhere)), false)
+    }
+
+    /// Once for each name, whichever worker meets it.
+    pub(crate) fn log_unknown_field(&self, table: &str, field: String) {
+        let (mut logged, entry) = (self.logged_fields.lock().unwrap(), [table.into(), field]);
+        if logged.len() < MAX_LOGGED_FIELDS && !logged.contains(&entry) {
+            tracing::warn!(table, field = entry[1], "a field matches no column, and is not stored");
+            logged.push(entry);
+        }
+    }
+}

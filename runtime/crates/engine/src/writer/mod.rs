@@ -1,0 +1,245 @@
+//! Stores a batch exactly once, whatever fails, and then gives each message its verdict.
+
+mod batch;
+mod verdict;
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use opentelemetry::KeyValue;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use self::batch::{Batch, Resend};
+use self::verdict::Verdicts;
+use crate::dead_letter::RejectedChunk;
+use crate::failure::{Cause, Failure};
+use crate::mill::{Behaviour, Destination, MilledChunk, Workers};
+use crate::retry::Retry;
+use crate::store::{Insert, InsertFailure, ServerId, Store, Unsettled};
+use crate::telemetry::Telemetry;
+
+/// After this long, the server may have forgotten a token because of other replicas' inserts.
+const TOKEN_MEMORY: Duration = Duration::from_secs(300);
+
+pub struct Writer<S> {
+    pub store: S,
+    pub workers: Workers,
+    pub dead_letters: mpsc::UnboundedSender<RejectedChunk>,
+    pub telemetry: Telemetry,
+}
+
+impl<S: Store> Writer<S> {
+    /// Where the server rejects rows, halves the batch until their messages stand alone.
+    pub async fn store(&self, chunks: Vec<MilledChunk>) {
+        let metrics = &self.telemetry.metrics;
+        let verdicts = Verdicts { dead_letters: &self.dead_letters, metrics };
+        let mut batches = vec![Batch::new(chunks, metrics.clone())];
+        while let Some(mut batch) = batches.pop() {
+            if let Some(copies) = batch.earlier_copies() {
+                if batch.is_ordered() {
+                    // Leaving either copy out could put a key's messages out of order.
+                    batches.extend(batch.halves());
+                    continue;
+                }
+                batch.give_up(copies);
+            }
+            match self.write(&mut batch).await {
+                Ok(()) => verdicts.accept(batch),
+                Err(failure) if batch.message_count() == 1 => verdicts.reject(batch, &failure),
+                Err(_) => batches.extend(batch.halves()),
+            }
+        }
+    }
+
+    /// Fails only where the rows are at fault.
+    async fn write(&self, batch: &mut Batch) -> Result<(), Failure> {
+        let mut retry = Retry::new(&self.telemetry, "write to ClickHouse");
+        loop {
+            match self.attempt(batch).await {
+                Ok(rejected) => return rejected.map_or(Ok(()), Err),
+                Err(failure) => retry.after(&failure.without_values()).await,
+            }
+        }
+    }
+
+    /// Returns the server's complaint, if it rejects some of the rows.
+    async fn attempt(&self, batch: &mut Batch) -> Result<Option<Failure>, Failure> {
+        if let Some(earlier) = &batch.unsettled {
+            self.store.settle(earlier).await?;
+            batch.unsettled = None;
+        }
+        if let Some(pause) = batch.pause.take() {
+            tokio::time::sleep(pause).await;
+        }
+        let server = self.store.server();
+        // Rows and dead letters that were made for an older definition are made again.
+        self.store.read_tables(server).await?;
+        loop {
+            let tables = self.store.destinations();
+            batch.mill_again_where_stale(&self.workers, &tables).await;
+            if self.store.prepare(server, &batch.chunks).await? {
+                continue;
+            }
+            let Some(name) = batch.next_table() else {
+                return self.store.complete(server, &batch.chunks).await.map(|()| None);
+            };
+            let table = tables
+                .get(&name)
+                .ok_or_else(|| Failure::new(Cause::TableChanged, "a table is gone"))?;
+            if self.leave_out_held(server, table, batch).await? {
+                continue;
+            }
+            let Some(leased_until) = self.confirm_leases(table, batch).await else { continue };
+            if batch.unproven.take().is_some_and(|unproven| unproven == name) {
+                report_dropped_resend(table);
+            }
+            let is_repeat = batch.use_token(&name);
+            match self.insert(server, &name, batch, leased_until).await {
+                // A server that was killed may know the token and lack the rows.
+                Ok(()) if is_repeat => batch.ask_again(name),
+                Ok(()) => batch.mark_stored(name),
+                Err(InsertFailure { failure, .. }) if failure.cause == Cause::Rows => {
+                    return Ok(Some(failure));
+                }
+                Err(InsertFailure { failure, unsettled }) => {
+                    if table.behaviour.is_load_balanced {
+                        batch.pause = unsettled.as_ref().map(Unsettled::time_left);
+                    }
+                    batch.unsettled = unsettled;
+                    plan_retry(table.behaviour, &failure, batch);
+                    return Err(failure);
+                }
+            }
+        }
+    }
+
+    /// Asks the table which rows it has. Returns whether the batch changed.
+    async fn leave_out_held(
+        &self,
+        server: ServerId,
+        table: &Destination,
+        batch: &mut Batch,
+    ) -> Result<bool, Failure> {
+        let name = &table.name;
+        let resends = |resend: &Resend| {
+            table.behaviour.deduplicates
+                && resend.token == batch.token
+                && (resend.is_certain || resend.since.elapsed() < TOKEN_MEMORY)
+        };
+        if !table.behaviour.has_identity || batch.resend.as_ref().is_some_and(resends) {
+            return Ok(false);
+        }
+        let (chunks, messages): (Vec<_>, Vec<_>) = batch.messages_for(name).unzip();
+        let mut held = self.store.held_rows(server, name, &messages).await?;
+        held.retain(|(position, rows)| batch.held.rows(name, messages[*position]) != rows);
+        let held: Vec<_> = held
+            .into_iter()
+            .map(|(position, rows)| (chunks[position], messages[position].clone(), rows))
+            .collect();
+        if held.is_empty() {
+            return Ok(false);
+        }
+        if batch.resend.take().is_some() {
+            self.report_unfed_views(table, held.len());
+        }
+        held.into_iter()
+            .for_each(|(milled, message, rows)| batch.mark_held(milled, name, &message, rows));
+        Ok(true)
+    }
+
+    /// Until when the leases are sure to last, which is long enough for an insert. Where some are
+    /// lost, leaves those messages out instead.
+    async fn confirm_leases(&self, table: &Destination, batch: &mut Batch) -> Option<Instant> {
+        let needed = self.store.longest_insert();
+        loop {
+            let asked = Instant::now();
+            // With some to spare, so that the first is still good when the last is confirmed.
+            let spare = needed / 5;
+            let lost = join_all(
+                batch.chunks.iter().map(|milled| milled.chunk.receipt.confirm(needed + spare)),
+            )
+            .await;
+            let count: usize = lost.iter().map(Vec::len).sum();
+            if count > 0 {
+                tracing::warn!(
+                    messages = count,
+                    "leases ran out, so these messages are left to their next delivery"
+                );
+                if batch.resend.is_some() {
+                    self.report_unfed_views(table, count);
+                }
+                batch.give_up(lost);
+                return None;
+            }
+            if asked.elapsed() < spare {
+                return Some(asked + needed + spare);
+            }
+        }
+    }
+
+    async fn insert(
+        &self,
+        server: ServerId,
+        name: &str,
+        batch: &Batch,
+        leased_until: Instant,
+    ) -> Result<(), InsertFailure> {
+        let frames: Vec<_> = batch.blocks_for(name).map(|block| block.frames.clone()).collect();
+        let token = format!("{}-{name}", batch.token);
+        let insert = Insert { table: name, frames: &frames, token: &token, over_by: leased_until };
+        self.store.insert(server, insert).await?;
+        let rows: usize = batch.blocks_for(name).map(|block| block.rows).sum();
+        let metrics = &self.telemetry.metrics;
+        metrics.rows.add(rows as u64, &[KeyValue::new("db.collection.name", name.to_owned())]);
+        metrics.batch_rows.record(rows as f64, &[]);
+        metrics.batch_bytes.record(frames.iter().map(|frame| frame.len() as f64).sum(), &[]);
+        Ok(())
+    }
+
+    fn report_unfed_views(&self, table: &Destination, messages: usize) {
+        if !table.behaviour.feeds_views {
+            return;
+        }
+        self.telemetry.metrics.unfed_views.add(1, &[]);
+        tracing::error!(
+            table = &*table.name,
+            messages,
+            "a failed insert cannot be repeated without doubling rows: the table's materialized views may lack these messages"
+        );
+    }
+}
+
+/// A failed insert may have stored its rows without feeding the table's views or reaching its
+/// quorum. Leaving those rows out would hide that, so the same block goes again under the same token.
+fn plan_retry(table: Behaviour, failure: &Failure, batch: &mut Batch) {
+    let must_resend = table.feeds_views || table.needs_quorum;
+    if must_resend {
+        let is_certain = failure.cause == Cause::View;
+        let since = batch.resend.as_ref().map_or_else(Instant::now, |resend| resend.since);
+        if is_certain && !table.has_identity {
+            // Nothing stops each attempt from storing the rows once more, so the attempts grow rare.
+            batch.pause = Some(since.elapsed().max(Duration::from_secs(5)));
+        }
+        let was_certain = batch.resend.as_ref().is_some_and(|resend| resend.is_certain);
+        let is_certain = is_certain || was_certain;
+        batch.resend = Some(Resend { token: batch.token, since, is_certain });
+    }
+    // A repeat must be proven by asking, which cannot find a row that was replaced.
+    if !table.has_identity || table.replaces && !must_resend {
+        batch.renew_token();
+    }
+}
+
+fn report_dropped_resend(table: &Destination) {
+    tracing::warn!(
+        table = &*table.name,
+        "the server confirmed a repeated insert but lacks some of its rows, so those go again"
+    );
+    if table.behaviour.feeds_views {
+        tracing::error!(
+            table = &*table.name,
+            "the table's materialized views may get those rows twice"
+        );
+    }
+}

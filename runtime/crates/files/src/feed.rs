@@ -1,0 +1,139 @@
+//! Reads the sources in turn, and gives their records to the pipeline in order.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result, anyhow};
+use indicatif::ProgressBar;
+use rowmill_engine::budget::Budget;
+use rowmill_engine::chunk::{Chunk, Origin, Receipt};
+use rowmill_rows::message::Message;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use crate::formats::FormatOptions;
+use crate::hints::Hints;
+use crate::identity::FileIdentity;
+use crate::sources::Source;
+
+/// The most records in a chunk. An Avro block may have far more.
+const CHUNK_MESSAGES: usize = 4096;
+
+pub struct Feed {
+    pub sources: Vec<Source>,
+    pub stream_id: Option<String>,
+    pub formats: FormatOptions,
+    pub hints: Hints,
+    pub progress: ProgressBar,
+}
+
+/// The rows that have reached their tables.
+#[derive(Default)]
+pub struct RowCounts {
+    pub stored: AtomicU64,
+    /// Those that the tables had already.
+    pub held: AtomicU64,
+}
+
+/// A file needs no acks: running the load again is what delivers its records again.
+#[derive(Clone)]
+struct Counted(Arc<RowCounts>);
+
+impl Receipt for Counted {
+    fn take(&mut self, _: &[usize]) -> Box<dyn Receipt> {
+        Box::new(self.clone())
+    }
+
+    fn ack(self: Box<Self>) {}
+
+    fn count_rows(&self, stored: usize, held: usize) {
+        self.0.stored.fetch_add(stored as u64, Ordering::Relaxed);
+        self.0.held.fetch_add(held as u64, Ordering::Relaxed);
+    }
+}
+
+/// Records that are being cut, on any core.
+struct Cutting {
+    origin: Arc<Origin>,
+    identity: FileIdentity,
+    messages: JoinHandle<Result<Vec<Message>>>,
+}
+
+/// A file that could not be read to its end.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {name}: {error:#}")]
+pub struct Unreadable {
+    pub name: String,
+    error: anyhow::Error,
+    /// How the ids start of those of its records that were passed on, if any were.
+    pub id_prefix: Option<String>,
+}
+
+impl Feed {
+    pub async fn run(
+        self,
+        chunks: mpsc::Sender<Chunk>,
+        budget: &Budget,
+        counts: &Arc<RowCounts>,
+    ) -> Result<()> {
+        let (sender, mut cuttings) = mpsc::channel(std::thread::available_parallelism()?.get());
+        let runtime = Handle::current();
+        let reader = tokio::task::spawn_blocking(move || self.read_all(&runtime, &sender));
+        let mut begun: Option<(Arc<Origin>, FileIdentity)> = None;
+        let failure = loop {
+            let Some(Cutting { origin, identity, messages }) = cuttings.recv().await else {
+                break reader.await?.err();
+            };
+            let mut messages = match messages.await? {
+                Ok(messages) => messages.into_iter(),
+                Err(error) => break Some((origin.name.clone(), error)),
+            };
+            while messages.len() > 0 {
+                budget.room().await;
+                let messages = messages.by_ref().take(CHUNK_MESSAGES).collect();
+                let chunk =
+                    Chunk::new(messages, Box::new(Counted(counts.clone())), origin.clone(), budget);
+                chunks.send(chunk).await.map_err(|_| anyhow!("the pipeline has ended"))?;
+                begun = Some((origin.clone(), identity));
+            }
+        };
+        let Some((name, error)) = failure else { return Ok(()) };
+        let id_prefix =
+            begun.filter(|(origin, _)| origin.name == name).map(|(_, identity)| identity.prefix());
+        Err(Unreadable { name, error, id_prefix }.into())
+    }
+
+    /// On failure, gives the source's name too.
+    fn read_all(
+        &self,
+        runtime: &Handle,
+        cuttings: &mpsc::Sender<Cutting>,
+    ) -> Result<(), (String, anyhow::Error)> {
+        let mut seen = HashMap::new();
+        for source @ Source { name, .. } in &self.sources {
+            let mut read = || {
+                let opened = source.open(self.stream_id.as_deref(), runtime, &self.progress)?;
+                if let Some(first) = seen.insert(opened.fingerprint, name) {
+                    tracing::warn!(
+                        file = name,
+                        same_as = first,
+                        "skipped a file with the same content as another"
+                    );
+                    self.progress.inc(source.size.unwrap_or(0));
+                    return Ok(());
+                }
+                let identity = FileIdentity::new(opened.fingerprint);
+                let origin = Arc::new(Origin { name: name.clone(), ..Origin::default() });
+                self.formats.cut(name, opened, &self.hints, &self.progress, &mut |job| {
+                    let messages = runtime.spawn_blocking(move || Ok(identity.messages(job()?)));
+                    let cutting = Cutting { origin: origin.clone(), identity, messages };
+                    cuttings.blocking_send(cutting).ok().context("the load has stopped")
+                })
+            };
+            read().map_err(|error| (name.clone(), error))?;
+        }
+        Ok(())
+    }
+}

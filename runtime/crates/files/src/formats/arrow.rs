@@ -1,0 +1,157 @@
+//! The rows of an Arrow batch as MessagePack, so that they are converted by the same rules as any.
+
+use anyhow::{Context, Result, bail};
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{Array, RecordBatch, StructArray};
+use arrow_schema::{DataType, TimeUnit};
+use bytes::Bytes;
+use rowmill_abi::msgpack::Item;
+use rowmill_rows::decode::{Clock, Time, Token, to_json, write_token};
+
+/// Appends the value at an index.
+type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
+
+/// `zoneless` is the clock of timestamps that name no zone.
+pub fn rows(batch: RecordBatch, zoneless: Clock) -> Result<Vec<Bytes>> {
+    let mut out = Vec::with_capacity(2 * batch.get_array_memory_size());
+    let rows = StructArray::from(batch);
+    let write = writer(&rows, zoneless)?;
+    let mut spans = Vec::with_capacity(rows.len());
+    for row in 0..rows.len() {
+        let start = out.len();
+        write(row, &mut out);
+        spans.push(start..out.len());
+    }
+    out.shrink_to_fit();
+    let out = Bytes::from(out);
+    Ok(spans.into_iter().map(|span| out.slice(span)).collect())
+}
+
+fn writer(array: &dyn Array, zoneless: Clock) -> Result<Writer<'_>> {
+    let write = value_writer(array, zoneless)?;
+    Ok(match array.nulls() {
+        None => write,
+        Some(nulls) => Box::new(move |index, out| match nulls.is_null(index) {
+            true => Item::Nil.write(out),
+            false => write(index, out),
+        }),
+    })
+}
+
+fn value_writer(array: &dyn Array, zoneless: Clock) -> Result<Writer<'_>> {
+    macro_rules! each {
+        ($array:expr, |$value:ident| $token:expr) => {{
+            let array = $array;
+            Box::new(move |index, out| {
+                let $value = array.value(index);
+                write_token($token, out);
+            })
+        }};
+    }
+    macro_rules! number {
+        ($type:ty, $token:ident) => {
+            each!(array.as_primitive::<$type>(), |value| Token::$token(value.into()))
+        };
+    }
+    macro_rules! time {
+        ($type:ty, $clock:expr, $digits:expr) => {{
+            let clock = $clock;
+            each!(array.as_primitive::<$type>(), |ticks| Token::Time(Time {
+                clock,
+                digits: $digits,
+                ticks: ticks.into()
+            }))
+        }};
+    }
+    // Arrow's own formatting cuts a value that has more digits than its type declares, as the
+    // largest of BigQuery's BIGNUMERICs do.
+    macro_rules! decimal {
+        ($type:ty, $scale:expr) => {{
+            let scale = usize::try_from(*$scale)?;
+            each!(array.as_primitive::<$type>(), |value| Token::Number(
+                to_json::decimal(value, scale).as_bytes()
+            ))
+        }};
+    }
+    Ok(match array.data_type() {
+        DataType::Null => Box::new(|_, out| Item::Nil.write(out)),
+        DataType::Boolean => each!(array.as_boolean(), |value| Token::Bool(value)),
+        DataType::Int8 => number!(Int8Type, Int),
+        DataType::Int16 => number!(Int16Type, Int),
+        DataType::Int32 => number!(Int32Type, Int),
+        DataType::Int64 => number!(Int64Type, Int),
+        DataType::UInt8 => number!(UInt8Type, UInt),
+        DataType::UInt16 => number!(UInt16Type, UInt),
+        DataType::UInt32 => number!(UInt32Type, UInt),
+        DataType::UInt64 => number!(UInt64Type, UInt),
+        DataType::Float16 => number!(Float16Type, Float32),
+        DataType::Float32 => number!(Float32Type, Float32),
+        DataType::Float64 => number!(Float64Type, Float64),
+        DataType::Decimal128(_, scale) => decimal!(Decimal128Type, scale),
+        DataType::Decimal256(_, scale) => decimal!(Decimal256Type, scale),
+        DataType::Utf8 => each!(array.as_string::<i32>(), |text| Token::Text(text)),
+        DataType::Binary => each!(array.as_binary::<i32>(), |bytes| Token::Bytes(bytes)),
+        DataType::FixedSizeBinary(_) => {
+            each!(array.as_fixed_size_binary(), |bytes| Token::Bytes(bytes))
+        }
+        DataType::Date32 => time!(Date32Type, Clock::Date, 0),
+        DataType::Time32(TimeUnit::Millisecond) => {
+            time!(Time32MillisecondType, Clock::TimeOfDay, 3)
+        }
+        DataType::Time64(TimeUnit::Microsecond) => {
+            time!(Time64MicrosecondType, Clock::TimeOfDay, 6)
+        }
+        DataType::Time64(TimeUnit::Nanosecond) => time!(Time64NanosecondType, Clock::TimeOfDay, 9),
+        DataType::Timestamp(unit, zone) => {
+            let clock = if zone.is_some() { Clock::Instant } else { zoneless };
+            match unit {
+                TimeUnit::Second => time!(TimestampSecondType, clock, 0),
+                TimeUnit::Millisecond => time!(TimestampMillisecondType, clock, 3),
+                TimeUnit::Microsecond => time!(TimestampMicrosecondType, clock, 6),
+                TimeUnit::Nanosecond => time!(TimestampNanosecondType, clock, 9),
+            }
+        }
+        DataType::List(_) => {
+            let list = array.as_list::<i32>();
+            entries(Item::Array, list.value_offsets(), vec![writer(list.values(), zoneless)?])
+        }
+        DataType::Map(..) => {
+            let map = array.as_map();
+            entries(
+                Item::Map,
+                map.value_offsets(),
+                vec![writer(map.keys(), zoneless)?, writer(map.values(), zoneless)?],
+            )
+        }
+        DataType::Struct(fields) => {
+            let members = fields.iter().zip(array.as_struct().columns()).map(|(field, values)| {
+                let write = writer(values, zoneless)
+                    .with_context(|| format!("the field {:?}", field.name()))?;
+                Ok((field.name().as_bytes(), write))
+            });
+            let members = members.collect::<Result<Vec<_>>>()?;
+            Box::new(move |index, out| {
+                Item::Map(members.len() as u32).write(out);
+                for (name, write) in &members {
+                    Item::Text(name).write(out);
+                    write(index, out);
+                }
+            })
+        }
+        other => bail!("rowmill cannot read the type {other}"),
+    })
+}
+
+/// A list or a map, each of whose entries is written by all of `parts`.
+fn entries<'a>(
+    head: fn(u32) -> Item<'static>,
+    offsets: &'a [i32],
+    parts: Vec<Writer<'a>>,
+) -> Writer<'a> {
+    Box::new(move |index, out| {
+        let entries = offsets[index] as usize..offsets[index + 1] as usize;
+        head(entries.len() as u32).write(out);
+        entries.for_each(|entry| parts.iter().for_each(|write| write(entry, out)));
+    })
+}

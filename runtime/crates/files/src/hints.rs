@@ -1,0 +1,97 @@
+//! What the table says about files that do not say it themselves.
+
+use std::collections::BTreeMap;
+
+use rowmill_rows::columns::{Calendar, ColumnDefinition, is_metadata};
+use rowmill_rows::decode::csv::Kind;
+use rowmill_rows::mapping::Mapping;
+
+pub struct Hints {
+    /// Each field that feeds a column, under its name as [`fold`] gives it.
+    fields: BTreeMap<String, Vec<(String, Kind)>>,
+    pub has_transform: bool,
+    /// Whether a field that names no column may be read all the same.
+    pub takes_any_name: bool,
+    /// A column that holds times in a zone other than UTC.
+    pub zoned_column: Option<String>,
+}
+
+impl Hints {
+    pub fn new(mapping: &Mapping, has_transform: bool) -> Self {
+        let takes_any_name = has_transform || mapping.fields.keep_unknown_in.is_some();
+        Self { fields: BTreeMap::new(), has_transform, takes_any_name, zoned_column: None }
+    }
+
+    /// For each table that rows may go to.
+    pub fn add_zones(&mut self, columns: &[ColumnDefinition], calendar: &Calendar) {
+        for column in columns.iter().filter(|column| !is_metadata(&column.name)) {
+            if has_other_zone(&column.kind, &calendar.server_zone) {
+                self.zoned_column = Some(column.name.clone());
+            }
+        }
+    }
+
+    /// For the default table.
+    pub fn add_fields(&mut self, columns: &[ColumnDefinition], mapping: &Mapping) {
+        for column in columns.iter().filter(|column| !is_metadata(&column.name)) {
+            let path = mapping.columns.get(&column.name).and_then(|column| column.path.as_ref());
+            self.add(match path.map(|path| path.keys()).as_deref() {
+                None => (column.name.clone(), kind(&column.kind)),
+                Some([key]) => (key.to_string(), kind(&column.kind)),
+                Some(keys) => (keys[0].to_owned(), Kind::Nested),
+            });
+        }
+    }
+
+    fn add(&mut self, (name, kind): (String, Kind)) {
+        let alike = self.fields.entry(fold(&name)).or_default();
+        if alike.iter().all(|(known, _)| *known != name) {
+            alike.push((name, kind));
+        }
+    }
+
+    /// The field that a header's cell names: exactly, else loosely where only one fits.
+    pub fn find(&self, cell: &str) -> Option<(&str, Kind)> {
+        let (name, kind) = match self.fields.get(&fold(cell))?.as_slice() {
+            [only] => only,
+            several => several.iter().find(|(name, _)| name == cell)?,
+        };
+        Some((name, *kind))
+    }
+}
+
+/// `Order ID`, `order-id` and `orderId` all stand for `order_id`.
+fn fold(name: &str) -> String {
+    name.to_lowercase().replace([' ', '\u{a0}', '_', '-', '\n', '\r'], "")
+}
+
+fn kind(declared: &str) -> Kind {
+    let mut names = declared.split(['(', ')', ',']).map(str::trim);
+    let mut name = names.next().unwrap_or_default();
+    while let Some(skipped) = match name {
+        "Nullable" | "LowCardinality" => Some(0),
+        "SimpleAggregateFunction" => Some(1),
+        _ => None,
+    } {
+        name = names.nth(skipped).unwrap_or_default();
+    }
+    match name.trim_end_matches(|character: char| character.is_ascii_digit()) {
+        "String" | "FixedString" => Kind::Text,
+        "Int" | "UInt" => Kind::Integer,
+        "Float" | "BFloat" | "Decimal" => Kind::Fraction,
+        "Bool" => Kind::Bool,
+        "Array" | "Map" | "Tuple" | "Nested" | "JSON" | "Point" => Kind::Nested,
+        "Variant" | "Dynamic" => Kind::Unknown,
+        _ => Kind::Other,
+    }
+}
+
+/// Whether any DateTime in the type is in a zone other than UTC.
+fn has_other_zone(declared: &str, server_zone: &str) -> bool {
+    declared.split("DateTime").skip(1).any(|rest| {
+        let arguments =
+            rest.trim_start_matches("64").strip_prefix('(').and_then(|rest| rest.split(')').next());
+        let zone = arguments.and_then(|arguments| arguments.split('\'').nth(1));
+        !matches!(zone.unwrap_or(server_zone), "UTC" | "Etc/UTC")
+    })
+}

@@ -1,0 +1,21 @@
+//! Google Pub/Sub: a source of chunks by pull or by push, its schemas, and the dead-letter topic.
+
+mod acks;
+mod client;
+pub mod config;
+pub mod dead_letter;
+mod deliveries;
+mod encodings;
+mod errors;
+mod grpc;
+mod intake;
+mod lease;
+mod permissions;
+mod proto;
+pub mod push;
+mod stream;
+mod subscription;
+
+pub use client::Client;
+pub use intake::Intake;
+pub use subscription::Subscription;

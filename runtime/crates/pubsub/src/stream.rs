@@ -1,0 +1,186 @@
+//! One StreamingPull stream, reopened whenever it ends or falls silent.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use opentelemetry::KeyValue;
+use rowmill_engine::chunk::{Chunk, Origin};
+use rowmill_engine::failure::{Cause, Failure};
+use rowmill_engine::retry::Retry;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use crate::client::Client;
+use crate::deliveries::Deliveries;
+use crate::errors::{CallFailure, SUBSCRIBER};
+use crate::grpc::Responses;
+use crate::intake::Intake;
+use crate::lease::Leases;
+use crate::proto::StreamingPullRequest;
+
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+/// A ping must be answered within 15 s.
+const SILENCE_LIMIT: Duration = Duration::from_secs(25);
+/// Responses with fewer messages are gathered into one chunk, as each chunk is a block for the server.
+const SMALL_RESPONSE: usize = 250;
+/// After the stream is closed, how long to go on reading what was already sent.
+const LAST_CALL: Duration = Duration::from_millis(300);
+
+pub struct PullStream {
+    pub client: Client,
+    pub leases: Arc<Leases>,
+    pub origin: Arc<Origin>,
+    pub intake: Intake,
+    pub chunks: mpsc::UnboundedSender<Chunk>,
+}
+
+impl PullStream {
+    pub async fn run(self) {
+        let window = self.origin.window;
+        let opening = StreamingPullRequest {
+            subscription: self.origin.name.clone(),
+            stream_ack_deadline_seconds: self.leases.length.as_secs() as i32,
+            client_id: uuid::Uuid::new_v4().to_string(),
+            max_outstanding_messages: window.map_or(0, |window| window.messages as i64),
+            max_outstanding_bytes: window.map_or(0, |window| window.bytes as i64),
+            protocol_version: 1,
+        };
+        let control = &self.intake.control;
+        let mut retry = None;
+        while control.until_open().await {
+            let opened = Instant::now();
+            let Err(status) = self.pull(opening.clone(), &mut retry).await else {
+                retry = None;
+                continue;
+            };
+            let failure = Failure::from(CallFailure::of(&self.origin.name, SUBSCRIBER)(status));
+            if failure.cause == Cause::Passing
+                && opened.elapsed() > SILENCE_LIMIT
+                && retry.is_none()
+            {
+                // Pub/Sub ends healthy streams from time to time.
+                tracing::debug!(reason = failure.message, "reopening a stream");
+            } else if failure.cause == Cause::Passing || control.is_running() {
+                control
+                    .stop
+                    .run_until_cancelled(
+                        retry
+                            .get_or_insert_with(|| Retry::new(&control.telemetry, "pull"))
+                            .after(&failure),
+                    )
+                    .await;
+            } else {
+                return self.intake.refuse_start(failure);
+            }
+        }
+    }
+
+    /// Returns `Ok` once told to pause or stop.
+    async fn pull(
+        &self,
+        opening: StreamingPullRequest,
+        retry: &mut Option<Retry>,
+    ) -> Result<(), Status> {
+        let control = &self.intake.control;
+        let pings = stream::unfold(Duration::ZERO, |pause| async move {
+            sleep(pause).await;
+            Some((StreamingPullRequest::default(), PING_INTERVAL))
+        });
+        let closed = CancellationToken::new();
+        let close = closed.drop_guard_ref();
+        let requests =
+            stream::iter([opening]).chain(pings).take_until(closed.clone().cancelled_owned());
+        let opening =
+            timeout(SILENCE_LIMIT, self.client.streaming_pull(&self.origin.name, requests));
+        let mut responses = tokio::select! {
+            opened = opening => opened.map_err(|_| silent())??,
+            () = control.interrupted() => return Ok(()),
+        };
+
+        let mut gathered = Deliveries::default();
+        let result = tokio::select! {
+            status = self.read(&mut responses, &mut gathered, retry) => Err(status),
+            () = control.interrupted() => Ok(()),
+        };
+        drop(close);
+        if result.is_ok() {
+            let rest = async { while self.receive(&mut responses, &mut gathered).await.is_ok() {} };
+            _ = timeout(LAST_CALL, rest).await;
+        }
+        self.pass_on(&mut gathered, Instant::now());
+        result
+    }
+
+    async fn read(
+        &self,
+        responses: &mut Responses,
+        gathered: &mut Deliveries,
+        retry: &mut Option<Retry>,
+    ) -> Status {
+        loop {
+            self.intake.control.budget.room().await;
+            if let Err(status) = timeout(SILENCE_LIMIT, self.receive(responses, gathered))
+                .await
+                .unwrap_or_else(|_| Err(silent()))
+            {
+                return status;
+            }
+            *retry = None;
+            self.intake.control.mark_running();
+            let received = Instant::now();
+            let gather = async {
+                while (1..SMALL_RESPONSE).contains(&gathered.messages.len())
+                    && gathered.bytes < 1 << 18
+                {
+                    self.receive(responses, gathered).await?;
+                }
+                Ok(())
+            };
+            if let Ok(Err(status)) = timeout(self.intake.linger, gather).await {
+                return status;
+            }
+            self.pass_on(gathered, received);
+        }
+    }
+
+    async fn receive(
+        &self,
+        responses: &mut Responses,
+        gathered: &mut Deliveries,
+    ) -> Result<(), Status> {
+        let response = responses.next().await?;
+        gathered.add(&response.ok_or_else(|| Status::unavailable("the stream ended"))?)
+    }
+
+    fn pass_on(&self, gathered: &mut Deliveries, received: Instant) {
+        let Deliveries { messages, ack_ids, exactly_once, .. } = std::mem::take(gathered);
+        if messages.is_empty() {
+            return;
+        }
+        if let Some(exactly_once) = exactly_once {
+            self.leases.exactly_once.store(exactly_once, Ordering::Relaxed);
+        }
+        let labels = [
+            KeyValue::new("messaging.system", "gcp_pubsub"),
+            KeyValue::new("messaging.operation.name", "receive"),
+            KeyValue::new("messaging.destination.subscription.name", self.origin.name.clone()),
+        ];
+        self.client.telemetry.metrics.pulled.add(messages.len() as u64, &labels);
+        let mut chunk = Chunk::new(
+            messages,
+            self.leases.hold(ack_ids),
+            self.origin.clone(),
+            &self.intake.control.budget,
+        );
+        chunk.received = received;
+        _ = self.chunks.send(chunk);
+    }
+}
+
+fn silent() -> Status {
+    Status::unavailable("the stream fell silent")
+}

@@ -1,0 +1,103 @@
+//! A subscription as a source of chunks.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use rowmill_engine::chunk::{Chunk, Origin};
+use tokio::sync::mpsc;
+
+use crate::client::Client;
+use crate::config::SourceConfig;
+use crate::encodings::Encodings;
+use crate::intake::Intake;
+use crate::lease::Leases;
+use crate::proto;
+use crate::stream::PullStream;
+
+pub struct Subscription {
+    pub name: String,
+    pub details: proto::Subscription,
+    pub encodings: Encodings,
+    client: Client,
+}
+
+impl Subscription {
+    pub async fn open(client: &Client, name: &str, config: &SourceConfig) -> anyhow::Result<Self> {
+        let details = client
+            .telemetry
+            .patiently("reach Pub/Sub", || async { Ok(client.subscription(name).await?) })
+            .await?;
+        let encodings = Encodings::new(client, &details.topic, config).await?;
+        Ok(Self { name: name.into(), details, client: client.clone(), encodings })
+    }
+
+    pub fn pull(self, intake: &Intake, pipeline: mpsc::Sender<Chunk>) {
+        let (client, name, ordered) =
+            (self.client.clone(), self.name.clone(), self.details.enable_message_ordering);
+        let leases =
+            Leases::start(client.clone(), name.clone(), intake.lease, intake.tasks.clone());
+        leases.exactly_once.store(self.details.enable_exactly_once_delivery, Ordering::Relaxed);
+        let chunks = self.admit(intake, pipeline);
+        for _ in 0..intake.streams {
+            let stream = PullStream {
+                client: client.clone(),
+                leases: leases.clone(),
+                origin: Arc::new(Origin {
+                    name: name.clone(),
+                    ordered,
+                    window: Some(intake.window),
+                }),
+                intake: intake.clone(),
+                chunks: chunks.clone(),
+            };
+            tokio::spawn(stream.run());
+        }
+    }
+
+    /// The way into the pipeline for this subscription's chunks. It is unbounded, because a
+    /// message that is not read has no lease; the window and the budget bound it.
+    pub fn admit(
+        self,
+        intake: &Intake,
+        pipeline: mpsc::Sender<Chunk>,
+    ) -> mpsc::UnboundedSender<Chunk> {
+        let (chunks, arrived) = mpsc::unbounded_channel();
+        intake.tasks.spawn(admit(arrived, self.encodings, intake.clone(), pipeline));
+        chunks
+    }
+}
+
+/// Passes chunks on once their schemas are known and the rate allows. On stop, hands back the rest.
+async fn admit(
+    mut arrived: mpsc::UnboundedReceiver<Chunk>,
+    mut encodings: Encodings,
+    intake: Intake,
+    pipeline: mpsc::Sender<Chunk>,
+) {
+    let mut waiting = None;
+    let admitting = async {
+        while let Some(chunk) = arrived.recv().await {
+            encodings.resolve(&mut waiting.insert(chunk).messages).await;
+            while let Some(chunk) = &waiting {
+                let mut count = chunk.messages.len();
+                if let Some((rate, burst)) = &intake.rate {
+                    count = count.min(burst.get() as usize);
+                    _ = rate.until_n_ready(NonZeroU32::new(count as u32).unwrap_or(*burst)).await;
+                }
+                let (Ok(slot), Some(chunk)) = (pipeline.reserve().await, waiting.take()) else {
+                    return;
+                };
+                let front;
+                (front, waiting) = chunk.split(count);
+                slot.send(front);
+            }
+        }
+    };
+    intake.control.stop.run_until_cancelled(admitting).await;
+    drop(pipeline);
+    // Not before the streams are closed, or Pub/Sub would send the messages straight back to them.
+    let mut unstarted = Vec::from_iter(waiting);
+    while arrived.recv_many(&mut unstarted, usize::MAX).await > 0 {}
+    unstarted.into_iter().for_each(|chunk| chunk.receipt.hand_back());
+}

@@ -1,0 +1,93 @@
+//! Fields that match no column: counted and named, rejected, or kept.
+
+use std::borrow::Cow;
+
+use foldhash::HashSet;
+
+use crate::columns::fields::Field;
+use crate::columns::plan::Plan;
+use crate::decode::{Reader, to_json};
+use crate::mapping::UnknownPolicy;
+use crate::rejection::{Checked, Rejection, shorten};
+
+/// Keys that are themselves data would otherwise fill the memory and the log.
+const MAX_NAMES: usize = 200;
+pub const MAX_NAME_BYTES: usize = 100;
+
+/// The fields that were ignored.
+#[derive(Debug, Default)]
+pub struct UnknownFields {
+    pub count: u64,
+    /// Those not seen before.
+    pub new_names: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Unknown {
+    pub fields: UnknownFields,
+    seen: HashSet<String>,
+    /// The current row's kept fields, as a JSON object that is still open.
+    kept: Vec<u8>,
+}
+
+impl Unknown {
+    #[inline]
+    pub(super) fn start_row(&mut self) {
+        self.kept.clear();
+    }
+
+    /// The row's kept fields, as a JSON object.
+    pub(super) fn end_row(&mut self) -> &[u8] {
+        self.kept.extend_from_slice(if self.kept.is_empty() { b"{}" } else { b"}" });
+        &self.kept
+    }
+
+    /// `may_be_new` is false for a key that was met before, which spares looking up its name.
+    pub(super) fn key(
+        &mut self,
+        plan: &Plan,
+        parent: &Field,
+        key: &str,
+        may_be_new: bool,
+    ) -> Checked {
+        if parent.is_stored_whole {
+            return Ok(());
+        }
+        let path = || match parent.path.as_str() {
+            "" => Cow::Borrowed(key),
+            outer => [outer, key].join(".").into(),
+        };
+        if plan.leftovers.is_some() {
+            self.kept.push(if self.kept.is_empty() { b'{' } else { b',' });
+            to_json::write_key(&path(), &mut self.kept);
+            return Ok(());
+        }
+        if plan.policy.unknown == UnknownPolicy::Reject {
+            let path = shorten(&path(), MAX_NAME_BYTES);
+            return Err(Rejection::unfit(format_args!("the field {path:?} matches no column")));
+        }
+        self.fields.count += 1;
+        if may_be_new && self.seen.len() < MAX_NAMES {
+            let path = path();
+            let name = &path[..path.floor_char_boundary(MAX_NAME_BYTES)];
+            if !self.seen.contains(name) {
+                self.seen.insert(name.to_owned());
+                self.fields.new_names.push(name.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// Consumes the value that belongs to the last [`Self::key`].
+    pub(super) fn value(
+        &mut self,
+        plan: &Plan,
+        parent: &Field,
+        reader: &mut impl Reader,
+    ) -> Checked {
+        if plan.leftovers.is_some() && !parent.is_stored_whole {
+            return reader.copy_json(&mut self.kept);
+        }
+        reader.skip()
+    }
+}

@@ -1,0 +1,16 @@
+//! From a message's bytes to checked columns, with no I/O.
+//!
+//! [`decode`] reads every format as one stream of tokens, and [`columns`] writes those into a
+//! table's columns or gives a [`rejection`].
+
+pub mod columns;
+pub mod create_table;
+pub mod decode;
+pub mod kind;
+pub mod limits;
+pub mod mapping;
+pub mod message;
+pub mod proposal;
+pub mod protobuf;
+pub mod rejection;
+pub mod sql;

@@ -1,0 +1,134 @@
+//! One running copy of a module, and the calls of the ABI.
+
+use std::ops::Range;
+
+use rowmill_abi::Record;
+use wasmtime::{InstancePre, Linker, Memory, Store, TypedFunc, bail, ensure, format_err};
+
+use crate::imports::{MAX_TEXT_BYTES, WARN, log};
+use crate::params;
+use crate::settings::Settings;
+use crate::state::{Crash, State, new_store};
+
+pub struct Instance {
+    store: Store<State>,
+    exports: Exports,
+    max_output: usize,
+}
+
+struct Exports {
+    memory: Memory,
+    buffer: TypedFunc<u32, u32>,
+    start: TypedFunc<u32, u64>,
+    transform: TypedFunc<u32, u64>,
+}
+
+impl Instance {
+    pub fn start(linked: &InstancePre<State>, settings: &Settings) -> Result<Self, Crash> {
+        let mut store = new_store(linked.module().engine(), settings);
+        let exports = link(linked, &mut store)
+            .map_err(|error| store.data().explain(&error, settings, false))?;
+        let (memory, start) = (exports.memory, exports.start.clone());
+        let mut instance = Self { store, exports, max_output: settings.max_output };
+        let params = serde_json::to_vec(&settings.params).unwrap_or_default();
+        let started = instance.call(&start, &params).and_then(|output| {
+            match Record::read(&mut &memory.data(&instance.store)[output]) {
+                Some((Record::Accept, _)) => Ok(()),
+                Some((Record::Reject, reason)) => bail!(
+                    "it refuses to start with these transform.params: {}",
+                    String::from_utf8_lossy(&reason[..reason.len().min(MAX_TEXT_BYTES)])
+                ),
+                _ => bail!("rowmill_start gave malformed output"),
+            }
+        });
+        started.map_err(|error| {
+            let crash = instance.store.data().explain(&error, settings, false);
+            Crash { reason: params::conceal(&crash.reason, &settings.params), ..crash }
+        })?;
+        Ok(instance)
+    }
+
+    /// Returns where in the memory the records lie.
+    pub fn transform(
+        &mut self,
+        input: &[u8],
+        settings: &Settings,
+        was_used: bool,
+    ) -> Result<Range<usize>, Crash> {
+        self.store.data_mut().allow(settings.timeout);
+        let output = self.call(&self.exports.transform.clone(), input);
+        output.map_err(|error| self.store.data().explain(&error, settings, was_used))
+    }
+
+    pub fn memory(&self) -> &[u8] {
+        self.exports.memory.data(&self.store)
+    }
+
+    /// Returns where in the memory the output lies.
+    fn call(
+        &mut self,
+        function: &TypedFunc<u32, u64>,
+        input: &[u8],
+    ) -> wasmtime::Result<Range<usize>> {
+        let state = self.store.data_mut();
+        state.out_of_memory = false;
+        state.last_words.clear();
+        let length = u32::try_from(input.len())?;
+        let address = self.exports.buffer.call(&mut self.store, length)?;
+        let written = self.exports.memory.write(&mut self.store, address as usize, input);
+        ensure!(written.is_ok(), "the transform's input buffer lies outside its memory");
+        let packed = function.call(&mut self.store, length)?;
+        let stderr = std::mem::take(&mut self.store.data_mut().stderr);
+        stderr.split(|byte| *byte == b'\n').for_each(|line| log(WARN, line));
+        let (start, length) = ((packed >> 32) as usize, packed as u32 as usize);
+        ensure!(
+            start + length <= self.exports.memory.data_size(&self.store),
+            "the transform's output lies outside its memory"
+        );
+        ensure!(
+            length <= self.max_output,
+            "the transform's output passes the limit of {} MiB",
+            self.max_output >> 20
+        );
+        Ok(start..start + length)
+    }
+}
+
+/// Asks a module for its version. The imports that `linker` lacks do nothing, as they may be any version's.
+pub fn abi_version(
+    mut linker: Linker<State>,
+    module: &wasmtime::Module,
+    settings: &Settings,
+) -> Result<u32, Crash> {
+    let mut store = new_store(module.engine(), settings);
+    let mut ask = || {
+        linker.define_unknown_imports_as_default_values(&mut store, module)?;
+        let instance = linker.instantiate(&mut store, module)?;
+        initialize(instance, &mut store)?;
+        instance.get_typed_func::<(), u32>(&mut store, "rowmill_abi_version")?.call(&mut store, ())
+    };
+    ask().map_err(|error| store.data().explain(&error, settings, false))
+}
+
+fn initialize(instance: wasmtime::Instance, store: &mut Store<State>) -> wasmtime::Result<()> {
+    match instance.get_typed_func::<(), ()>(&mut *store, "_initialize") {
+        Ok(initialize) => initialize.call(store, ()),
+        Err(_) if instance.get_export(&mut *store, "_start").is_some() => {
+            bail!("it is a WASI command; build it as a library, in Go with -buildmode=c-shared")
+        }
+        Err(_) => Ok(()),
+    }
+}
+
+fn link(linked: &InstancePre<State>, store: &mut Store<State>) -> wasmtime::Result<Exports> {
+    let instance = linked.instantiate(&mut *store)?;
+    initialize(instance, store)?;
+    Ok(Exports {
+        memory: instance
+            .get_memory(&mut *store, "memory")
+            .ok_or_else(|| format_err!("no memory is exported"))?,
+        buffer: instance.get_typed_func(&mut *store, "rowmill_buffer")?,
+        start: instance.get_typed_func(&mut *store, "rowmill_start")?,
+        transform: instance.get_typed_func(&mut *store, "rowmill_transform")?,
+    })
+}

@@ -1,0 +1,17 @@
+//! The user's WebAssembly transform: compiled once, and run with capped memory, time and output.
+
+mod imports;
+mod instance;
+mod module;
+mod params;
+mod sandbox;
+mod settings;
+mod state;
+mod swap;
+mod wasi;
+
+pub use module::Module;
+pub use sandbox::Sandbox;
+pub use settings::Settings;
+pub use state::Crash;
+pub use swap::CurrentModule;

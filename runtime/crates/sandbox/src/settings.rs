@@ -1,0 +1,15 @@
+//! What a module is given, and what it may use.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub params: serde_json::Map<String, serde_json::Value>,
+    pub max_memory: ByteSize,
+    /// CPU time for one call.
+    pub timeout: Duration,
+    /// The bytes that one call may return.
+    pub max_output: usize,
+}

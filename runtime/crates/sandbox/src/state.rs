@@ -1,0 +1,102 @@
+//! What the host knows of one instance: its limits of time and memory, and its last words.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use cpu_time::ThreadTime;
+use wasmtime::{Engine, ResourceLimiter, Store, Trap, UpdateDeadline};
+
+use crate::settings::Settings;
+
+const MAX_TABLE_ELEMENTS: usize = 1 << 20;
+/// A short `transform.timeout` must not stop a language's runtime and the transform's set-up.
+const LEAST_START_TIME: Duration = Duration::from_secs(2);
+
+/// A call that gave no usable output.
+#[derive(Debug)]
+pub struct Crash {
+    pub reason: String,
+    /// The memory ran out in an instance that earlier messages had used, so they may be the cause.
+    pub may_be_inherited: bool,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// In this thread's CPU time, so that a busy machine is not the module's crash.
+    deadline: Duration,
+    memory_left: usize,
+    pub out_of_memory: bool,
+    /// What the module said before it trapped.
+    pub last_words: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+pub fn new_store(engine: &Engine, settings: &Settings) -> Store<State> {
+    let mut state =
+        State { memory_left: settings.max_memory.as_u64() as usize, ..State::default() };
+    state.allow(settings.timeout.max(LEAST_START_TIME));
+    let mut store = Store::new(engine, state);
+    store.limiter(|state| state);
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(|store| {
+        match ThreadTime::now().as_duration() < store.data().deadline {
+            true => Ok(UpdateDeadline::Continue(1)),
+            false => Err(Trap::Interrupt.into()),
+        }
+    });
+    store
+}
+
+impl State {
+    pub fn allow(&mut self, time: Duration) {
+        self.deadline = ThreadTime::now().as_duration().saturating_add(time);
+    }
+
+    pub fn explain(&self, error: &wasmtime::Error, settings: &Settings, was_used: bool) -> Crash {
+        let said = [&self.last_words, &self.stderr].into_iter().find(|text| !text.is_empty());
+        let reason = match (error.downcast_ref(), said) {
+            _ if self.out_of_memory => format!(
+                "the transform needs more than its {} of transform.max_memory",
+                ByteSize::display(&settings.max_memory)
+            ),
+            (Some(Trap::Interrupt), _) => {
+                format!("the transform ran past its {:?} of transform.timeout", settings.timeout)
+            }
+            (Some(Trap::StackOverflow), _) => "the transform overflowed its stack".into(),
+            (_, Some(text)) => String::from_utf8_lossy(text).trim().replace('\n', " "),
+            _ => format!("{error:#}"),
+        };
+        Crash { reason, may_be_inherited: self.out_of_memory && was_used }
+    }
+}
+
+impl ResourceLimiter for State {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        let left = self.memory_left.checked_sub(desired - current);
+        self.out_of_memory |= left.is_none();
+        self.memory_left = left.unwrap_or(self.memory_left);
+        Ok(left.is_some())
+    }
+
+    fn table_growing(
+        &mut self,
+        _: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        Ok(desired <= MAX_TABLE_ELEMENTS)
+    }
+
+    fn memories(&self) -> usize {
+        1
+    }
+
+    fn tables(&self) -> usize {
+        4
+    }
+}

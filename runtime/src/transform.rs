@@ -1,0 +1,96 @@
+//! Reads the transform's file, and again whenever it changes.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use opentelemetry::KeyValue;
+use rowmill_engine::telemetry::Metrics;
+use rowmill_rows::limits::MAX_EXPANDED_BYTES;
+use rowmill_sandbox::{CurrentModule, Module, Settings};
+
+use crate::config::TransformConfig;
+
+/// The file is polled, because a mounted bucket gives no notice of a change.
+const POLL: Duration = Duration::from_millis(500);
+
+/// What differs once a file is rewritten or replaced. `None` if there is no file.
+type Stamp = Option<[i64; 5]>;
+
+pub fn load(config: &TransformConfig) -> Result<Arc<Module>> {
+    let path = config.module.display();
+    let bytes = std::fs::read(&config.module)
+        .with_context(|| format!("cannot read transform.module {path}"))?;
+    let settings = Settings {
+        params: config.params.clone(),
+        max_memory: config.max_memory,
+        timeout: config.timeout,
+        max_output: MAX_EXPANDED_BYTES,
+    };
+    Module::compile(&bytes, &settings).with_context(|| format!("transform.module {path}"))
+}
+
+/// Loads the module, if there is one, and then each good module that takes its place.
+pub async fn watch(config: Option<&TransformConfig>, metrics: &Metrics) -> Result<CurrentModule> {
+    let Some(config) = config.cloned() else { return Ok(CurrentModule::new(None)) };
+    let loaded = stamp(&config.module);
+    let to_load = config.clone();
+    let module = tokio::task::spawn_blocking(move || load(&to_load)).await??;
+    tracing::info!(module = &*module.hash, "loaded the transform");
+    let current = CurrentModule::new(Some(module));
+    report(current.clone(), metrics);
+    let swapped = current.clone();
+    std::thread::Builder::new()
+        .name("swap".into())
+        .spawn(move || poll(&config, loaded, &swapped))?;
+    Ok(current)
+}
+
+fn poll(config: &TransformConfig, mut tried: Stamp, current: &CurrentModule) {
+    let (mut previous, mut last_refusal) = (tried, None);
+    loop {
+        std::thread::sleep(POLL);
+        let now = stamp(&config.module);
+        // A file that changed since the last look may still be being written.
+        if std::mem::replace(&mut previous, now) != now || now == tried {
+            continue;
+        }
+        match load(config) {
+            Ok(module) => {
+                (tried, last_refusal) = (now, None);
+                let hash = module.hash.clone();
+                if current.swap(module) {
+                    tracing::info!(module = &*hash, "swapped in the new transform");
+                }
+            }
+            Err(error) => {
+                // A read from a bucket may fail for a moment, so that is tried again.
+                if !error.is::<std::io::Error>() {
+                    tried = now;
+                }
+                if last_refusal.replace(now) != Some(now) {
+                    let reason = format!("{error:#}");
+                    tracing::error!(reason, "refused the new transform; the old one runs on");
+                }
+            }
+        }
+    }
+}
+
+fn stamp(path: &Path) -> Stamp {
+    let file = path.metadata().ok()?;
+    Some([file.ino() as i64, file.size() as i64, file.mtime(), file.ctime(), file.ctime_nsec()])
+}
+
+fn report(current: CurrentModule, metrics: &Metrics) {
+    (metrics.meter.u64_observable_gauge("rowmill.transform.module"))
+        .with_description("1 for the module in use")
+        .with_callback(move |observer| {
+            if let Some(module) = current.get() {
+                observer.observe(1, &[KeyValue::new("module", module.hash.clone())]);
+            }
+        })
+        .build();
+}
