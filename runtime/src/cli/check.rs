@@ -3,7 +3,9 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use rowmill_clickhouse::config::Delivery;
-use rowmill_clickhouse::{Catalog, CatalogSettings, Client, Definition, Table, guarantee};
+use rowmill_clickhouse::{
+    Catalog, CatalogSettings, Client, Definition, SYNTAX_ERROR, Table, guarantee,
+};
 use rowmill_engine::telemetry::Telemetry;
 use rowmill_pubsub::push;
 use rowmill_rows::sql;
@@ -154,7 +156,7 @@ async fn check_create_grant(client: &Client, table: &str) -> Result<bool> {
     let grant =
         format!("GRANT SELECT, INSERT, CREATE TABLE ON {}", sql::table(&client.database, table));
     let answers = match client.server().fetch::<Answer>(format!("CHECK {grant}"), &[]).await {
-        Err(failure) if failure.message.contains("SYNTAX_ERROR") => return Ok(false),
+        Err(failure) if failure.code == Some(SYNTAX_ERROR) => return Ok(false),
         answers => answers?,
     };
     ensure!(

@@ -16,6 +16,6 @@ mod tables;
 
 pub use catalog::{Catalog, CatalogSettings};
 pub use definition::Definition;
-pub use requests::Client;
+pub use requests::{Client, SYNTAX_ERROR};
 pub use table::Table;
 pub use tables::{Rehearsal, Rules};

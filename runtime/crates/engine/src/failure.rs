@@ -21,13 +21,15 @@ pub enum Cause {
 #[error("{message}")]
 pub struct Failure {
     pub cause: Cause,
+    /// The service's own number for the error, if it gave one.
+    pub code: Option<u16>,
     /// Safe to log, except for [`Cause::Rows`], where it may quote values.
     pub message: String,
 }
 
 impl Failure {
     pub fn new(cause: Cause, message: impl Display) -> Self {
-        Self { cause, message: format!("{message:#}") }
+        Self { cause, code: None, message: format!("{message:#}") }
     }
 
     pub fn operator(message: impl Display) -> Self {
@@ -36,9 +38,9 @@ impl Failure {
 
     /// The same, safe to log, for where no message can be blamed.
     pub fn without_values(self) -> Self {
-        match (self.cause, self.message.split_once(". ")) {
-            (Cause::Rows, Some((code, _))) => {
-                Self::operator(format!("the server rejects the rows ({code})"))
+        match (self.cause, self.code) {
+            (Cause::Rows, Some(code)) => {
+                Self::operator(format!("the server rejects the rows (Code: {code})"))
             }
             _ => self,
         }

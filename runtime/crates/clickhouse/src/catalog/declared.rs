@@ -7,11 +7,10 @@ use rowmill_engine::failure::{Cause, Failure};
 use rowmill_engine::mill::MilledChunk;
 use rowmill_rows::columns::PUBLISH_TIME;
 use rowmill_rows::sql;
-use serde::de::IgnoredAny;
 
 use super::Catalog;
 use crate::definition::Definition;
-use crate::requests::Server;
+use crate::requests::{Server, UNFIT_COLUMN};
 use crate::tables::{
     LOCK_SUFFIX, Layout, Need, RejectedDeclaration, Resolver, Rules, history, table_name,
 };
@@ -104,8 +103,10 @@ impl Catalog {
             self.create_database(server).await?;
             for (need, declaration) in round.values() {
                 if let Err(failure) = meet(server, tables, declaration, need).await {
-                    let refused = RejectedDeclaration::new(declaration, failure)?;
-                    rejected.lock().unwrap().push(refused);
+                    if !are_columns_to_blame(server, tables, need, &failure).await? {
+                        return Err(failure);
+                    }
+                    rejected.lock().unwrap().push(RejectedDeclaration::new(declaration, &failure));
                 }
             }
             last_round = round;
@@ -181,6 +182,29 @@ async fn meet(
     }
 }
 
+/// A CREATE also has the operator's partition key and TTL, whose faults have the same codes as a
+/// column's. So the columns are tried alone.
+async fn are_columns_to_blame(
+    server: Server<'_>,
+    tables: &Resolver,
+    need: &Need,
+    failure: &Failure,
+) -> Result<bool, Failure> {
+    let is_unfit =
+        |failure: &Failure| failure.code.is_some_and(|code| UNFIT_COLUMN.contains(&code));
+    match need {
+        Need::Table { name, layout } if is_unfit(failure) && !tables.found.contains_key(name) => {
+            let trial = format!("_rowmill_trial_{}", uuid::Uuid::new_v4().simple());
+            let (create, drop) = tables.rules.trial(&trial, layout);
+            match server.execute(create).await {
+                Ok(()) => server.execute(drop).await.map(|()| false),
+                Err(failure) => Ok(is_unfit(&failure)),
+            }
+        }
+        _ => Ok(is_unfit(failure)),
+    }
+}
+
 /// ALTER has no condition on a column's type, so one replica could undo another's wider type.
 /// A table that only one of them can create serves as a lock.
 async fn alter(
@@ -225,8 +249,7 @@ async fn alter(
 
 async fn run(server: Server<'_>, table: &str, statement: String) -> Result<(), Failure> {
     let action = statement.split(" `").next().unwrap_or_default().to_owned();
-    // Unlike `execute`, this allows a statement of any length. A cluster answers with rows.
-    server.fetch::<IgnoredAny>(statement, &[]).await?;
+    server.execute(statement).await?;
     tracing::info!(table, action, "changed a managed table");
     Ok(())
 }

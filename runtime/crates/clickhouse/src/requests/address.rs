@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
-use reqwest::RequestBuilder;
 use rowmill_engine::failure::Failure;
 use secrecy::{ExposeSecret, SecretString};
 use url::{Position, Url};
@@ -53,9 +54,11 @@ impl Address {
         })
     }
 
-    pub fn authorize(&self, request: RequestBuilder) -> Result<RequestBuilder, Failure> {
+    /// The value of the `Authorization` header. Unlike ClickHouse's own, it takes any characters.
+    pub fn authorization(&self) -> Result<String, Failure> {
         let password = self.password.as_ref().map(Password::current).transpose()?;
-        Ok(request.basic_auth(&self.user, password.as_ref().map(ExposeSecret::expose_secret)))
+        let password = password.as_ref().map_or("", ExposeSecret::expose_secret);
+        Ok(format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{password}", self.user))))
     }
 }
 

@@ -1,4 +1,5 @@
-//! Requests to ClickHouse, with failover between servers.
+//! Requests to ClickHouse, with failover between servers. Queries and DDL go through the
+//! `clickhouse` crate. Inserts need all of the answer, which that crate does not give.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
@@ -7,7 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use reqwest::RequestBuilder;
+use http::header::{AUTHORIZATION, USER_AGENT};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Empty};
+use hyper_util::client::legacy::Client as Http;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rowmill_engine::failure::{Cause, Failure};
 use rowmill_engine::store::ServerId;
 use rowmill_engine::telemetry::Telemetry;
@@ -15,11 +20,17 @@ use rowmill_rows::sql;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::address::Address;
-use super::{errors, settings, tls};
+use super::connector::{self, Connector};
+use super::{errors, settings};
 use crate::config::ClickHouseConfig;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub(super) type Body = BoxBody<Bytes, std::io::Error>;
+
 pub struct Client {
-    http: reqwest::Client,
+    queries: clickhouse::Client,
+    http: Http<Connector, Body>,
     addresses: Vec<Address>,
     /// The server in use. It changes when that one fails.
     current: AtomicUsize,
@@ -43,12 +54,6 @@ pub(super) struct RequestFailure {
     pub may_be_running: bool,
 }
 
-impl From<RequestFailure> for Failure {
-    fn from(failed: RequestFailure) -> Self {
-        failed.failure
-    }
-}
-
 impl Client {
     pub fn new(config: &ClickHouseConfig, telemetry: Telemetry) -> Result<Self> {
         for name in config.settings.keys() {
@@ -59,15 +64,16 @@ impl Client {
                 "clickhouse.settings.{name} cannot be set: rowmill's guarantees depend on it"
             );
         }
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("rowmill/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(Duration::from_secs(5))
-            // Shorter than the server's own, or we could send into a connection that it is closing.
-            .pool_idle_timeout(Duration::from_secs(2))
-            .redirect(reqwest::redirect::Policy::none());
+        let (connector, mut http) = (connector::new(config)?, Http::builder(TokioExecutor::new()));
+        // Shorter than the server's own, or we could send into a connection that it is closing.
+        http.pool_idle_timeout(Duration::from_secs(2)).pool_timer(TokioTimer::new());
+        let queries = clickhouse::Client::with_http_client(http.build(connector.clone()))
+            .with_compression(clickhouse::Compression::None)
+            .with_product_info("rowmill", VERSION);
         let addresses = config.url.iter().map(|url| Address::new(url, config));
         Ok(Self {
-            http: tls::configure(http, config)?.build()?,
+            queries,
+            http: http.build(connector),
             addresses: addresses.collect::<Result<_>>()?,
             current: AtomicUsize::new(0),
             telemetry,
@@ -105,8 +111,8 @@ impl Server<'_> {
     }
 
     pub async fn execute(self, statement: String) -> Result<(), Failure> {
-        self.send(self.request(&[]).body(statement)).await?;
-        Ok(())
+        // A cluster answers with rows.
+        self.fetch::<IgnoredAny>(statement, &[]).await.map(drop)
     }
 
     /// Runs a query whose rows deserialize from JSON objects.
@@ -115,12 +121,12 @@ impl Server<'_> {
         query: String,
         settings: &[(&str, &str)],
     ) -> Result<Vec<T>, Failure> {
-        let size = (query.len() + 1024).max(1 << 18).to_string();
-        let request = self.request(settings::QUERIES).query(&[("max_query_size", size)]);
-        let body = self.send(request.query(settings).body(query)).await?;
-        let rows =
-            serde_json::Deserializer::from_slice(&body).into_iter().collect::<Result<_, _>>();
-        rows.map_err(|_| errors::after_success(&body))
+        let rows = async {
+            let body = self.query(&query, settings).await?;
+            let rows = serde_json::Deserializer::from_slice(&body).into_iter();
+            rows.collect::<Result<_, _>>().map_err(|_| errors::after_success(&body))
+        };
+        rows.await.inspect_err(|failure| self.fail_over(failure))
     }
 
     pub async fn has_rows(self, query: String) -> Result<bool, Failure> {
@@ -139,45 +145,85 @@ impl Server<'_> {
         &self.client.addresses[self.index]
     }
 
-    pub(super) fn request(&self, parameters: &[(&str, &str)]) -> RequestBuilder {
-        (self.client.http.post(self.address().url.clone()))
-            .query(&[("wait_end_of_query", "1")])
-            .query(parameters)
-            .timeout(self.client.longest_insert())
-    }
-
-    pub(super) async fn send(&self, request: RequestBuilder) -> Result<Bytes, RequestFailure> {
-        let answer = self.exchange(request).await;
-        if answer.as_ref().is_err_and(|failed| failed.failure.cause == Cause::Passing) {
+    /// Leaves this server for the next, if the failure may be this one's alone.
+    pub(super) fn fail_over(self, failure: &Failure) {
+        if failure.cause == Cause::Passing {
             let next = (self.index + 1) % self.client.addresses.len();
             _ = self.client.current.compare_exchange(self.index, next, Relaxed, Relaxed);
         }
-        answer
     }
 
-    async fn exchange(&self, request: RequestBuilder) -> Result<Bytes, RequestFailure> {
-        let unreachable = |error: reqwest::Error| {
-            let may_be_running = !error.is_connect();
-            let (url, error) = (&self.address().url, anyhow::Error::from(error.without_url()));
-            let failure = Failure::new(tls::cause_of(&error), format!("{url}: {error:#}"));
-            RequestFailure { failure, may_be_running }
-        };
+    async fn query(self, text: &str, settings: &[(&str, &str)]) -> Result<Bytes, Failure> {
+        let address = self.address();
+        let client = self.client.queries.clone().with_url(address.url.as_str());
+        let client = client.with_header(AUTHORIZATION.as_str(), address.authorization()?);
+        let size = (text.len() + 1024).max(1 << 18).to_string();
+        let query = client.query_raw(text).with_setting("max_query_size", size);
+        let settings = settings::QUERIES.iter().chain(settings);
+        let query = settings.fold(query, |query, (name, value)| query.with_setting(*name, *value));
+        match self.in_time(async { query.fetch_bytes("JSONEachRow")?.collect().await }).await? {
+            Ok(body) => Ok(body),
+            Err(clickhouse::error::Error::BadResponse(text)) => match errors::code_in(&text) {
+                Some(code) => Err(errors::of_exception(code, &text)),
+                None => Err(self.ask_for_status(&text).await),
+            },
+            Err(error) => Err(errors::of_network(&address.url, error)),
+        }
+    }
+
+    /// Only the HTTP status tells a proxy's outage from a wrong address, and the crate drops it.
+    async fn ask_for_status(self, text: &str) -> Failure {
+        let nothing = Empty::new().map_err(|never| match never {}).boxed();
+        match self.post(&[("query", "SELECT 1")], nothing).await {
+            Ok(_) => errors::of_stranger(http::StatusCode::BAD_GATEWAY, text),
+            Err(failed) => failed.failure,
+        }
+    }
+
+    /// Gives the body of a 200 that names no exception.
+    pub(super) async fn post(
+        self,
+        parameters: &[(&str, &str)],
+        body: Body,
+    ) -> Result<Bytes, RequestFailure> {
+        let address = self.address();
         let unsent = |failure| RequestFailure { failure, may_be_running: false };
-        let request = self.address().authorize(request).map_err(unsent)?;
-        let response = request.send().await.map_err(unreachable)?;
-        let status = response.status();
-        let code = response
-            .headers()
-            .get("X-ClickHouse-Exception-Code")
-            .and_then(|code| code.to_str().ok()?.parse().ok());
-        let body = response.bytes().await.map_err(unreachable)?;
-        if status == reqwest::StatusCode::OK && code.is_none() {
+        let unknown = |failure| RequestFailure { failure, may_be_running: true };
+        let mut url = address.url.clone();
+        url.query_pairs_mut().extend_pairs(parameters);
+        let request = http::Request::post(url.as_str())
+            .header(USER_AGENT, format!("rowmill/{VERSION}"))
+            .header(AUTHORIZATION, address.authorization().map_err(unsent)?)
+            .body(body)
+            .map_err(|error| unsent(Failure::operator(error)))?;
+        let exchange = async {
+            let response = self.client.http.request(request).await.map_err(|error| {
+                let may_be_running = !error.is_connect();
+                RequestFailure { failure: errors::of_network(&address.url, error), may_be_running }
+            })?;
+            let (head, body) = response.into_parts();
+            let body = body.collect().await;
+            let body = body.map_err(|error| unknown(errors::of_network(&address.url, error)))?;
+            Ok((head, body.to_bytes()))
+        };
+        let (head, body) = self.in_time(exchange).await.map_err(unknown)??;
+        let code = head.headers.get("X-ClickHouse-Exception-Code");
+        let code = code.and_then(|code| code.to_str().ok()?.parse().ok());
+        if head.status == http::StatusCode::OK && code.is_none() {
             return Ok(body);
         }
         let text = String::from_utf8_lossy(&body);
-        let code = code.or_else(|| errors::code_in(&text));
-        let failure = errors::classify(status, code, &text);
-        // A proxy's error says nothing of what the server behind it is doing.
-        Err(RequestFailure { failure, may_be_running: code.is_none() })
+        Err(match code.or_else(|| errors::code_in(&text)) {
+            Some(code) => unsent(errors::of_exception(code, &text)),
+            // A proxy's error says nothing of what the server behind it is doing.
+            None => unknown(errors::of_stranger(head.status, &text)),
+        })
+    }
+
+    async fn in_time<T>(self, request: impl Future<Output = T>) -> Result<T, Failure> {
+        let limit = self.client.longest_insert();
+        tokio::time::timeout(limit, request).await.map_err(|_| {
+            Failure::new(Cause::Passing, format!("{}: no answer in {limit:?}", self.address().url))
+        })
     }
 }

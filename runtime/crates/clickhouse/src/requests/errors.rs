@@ -1,11 +1,21 @@
 //! Decides whose fault a ClickHouse error is. An unknown error is never the rows' fault.
+//!
+//! Only this file reads an error's words, and only where the server gives two faults one code.
 
-use reqwest::StatusCode;
+use std::error::Error;
+
+use http::StatusCode;
 use rowmill_engine::failure::{Cause, Failure};
 use rowmill_rows::rejection::shorten;
+use url::Url;
+
+use super::connector::is_tls_error;
+
+pub const SYNTAX_ERROR: u16 = 62;
+/// What DDL fails with for a column's name, its type or a change to it. An option can cause them too.
+pub const UNFIT_COLUMN: [u16; 4] = [36, 44, 455, 524];
 
 const TOO_MANY_PARTS: u16 = 252;
-const INCORRECT_DATA: u16 = 117;
 
 /// Timeouts, the network, Keeper, load, memory, disk, quorums, cancelled and still-running queries.
 const PASSING: &[u16] = &[
@@ -20,19 +30,27 @@ const ROWS: &[u16] = &[
     676, 691,
 ];
 
-/// `code` is the exception's, if the answer is one of the server's own.
-pub fn classify(status: StatusCode, code: Option<u16>, text: &str) -> Failure {
-    let text = text.trim();
-    let Some(code) = code else {
-        let passes = status.is_server_error()
-            || status.is_success()
-            || [408, 429].contains(&status.as_u16());
-        let cause = if passes { Cause::Passing } else { Cause::Operator };
-        return Failure::new(
-            cause,
-            format!("the answer is not ClickHouse's: HTTP {status}: {}", shorten(text, 200)),
-        );
-    };
+/// A refused certificate is for the operator to mend. Other network errors pass.
+pub fn of_network(server: &Url, error: impl Error + Send + Sync + 'static) -> Failure {
+    let cause = if is_tls_error(&error) { Cause::Operator } else { Cause::Passing };
+    Failure::new(cause, format!("{server}: {:#}", anyhow::Error::from(error)))
+}
+
+/// An answer from something other than ClickHouse, such as a proxy.
+pub fn of_stranger(status: StatusCode, text: &str) -> Failure {
+    let passes =
+        status.is_server_error() || status.is_success() || [408, 429].contains(&status.as_u16());
+    Failure::new(
+        if passes { Cause::Passing } else { Cause::Operator },
+        format!("the answer is not ClickHouse's: HTTP {status}: {}", shorten(text.trim(), 200)),
+    )
+}
+
+pub fn of_exception(code: u16, text: &str) -> Failure {
+    Failure { code: Some(code), ..classify(code, text.trim()) }
+}
+
+fn classify(code: u16, text: &str) -> Failure {
     if let Some(view) = failed_view(text) {
         // The rest of the text may quote values.
         let view = shorten(view.lines().next().unwrap_or_default(), 200);
@@ -40,7 +58,6 @@ pub fn classify(status: StatusCode, code: Option<u16>, text: &str) -> Failure {
     }
     let cause = match code {
         TOO_MANY_PARTS if text.contains("Too many partitions") => Cause::Rows,
-        INCORRECT_DATA if text.contains("Unknown column") => Cause::TableChanged,
         _ if advice(code).is_some() => Cause::Operator,
         _ if PASSING.contains(&code) => Cause::Passing,
         _ if ROWS.contains(&code) => Cause::Rows,
@@ -58,7 +75,10 @@ pub fn classify(status: StatusCode, code: Option<u16>, text: &str) -> Failure {
 /// A 200 can still end in an exception.
 pub fn after_success(body: &[u8]) -> Failure {
     let text = String::from_utf8_lossy(body);
-    classify(StatusCode::OK, code_in(&text), &text)
+    match code_in(&text) {
+        Some(code) => of_exception(code, &text),
+        None => of_stranger(StatusCode::OK, &text),
+    }
 }
 
 /// The view's name and all that follows. A quoted value may hold the same words, but its closing
@@ -83,7 +103,8 @@ fn advice(code: u16) -> Option<&'static str> {
 
 /// The code of an exception that a body starts with, or ends in.
 pub fn code_in(body: &str) -> Option<u16> {
-    let (before, _) = body.split_once(". DB::")?;
+    // The crate gives the code alone if the rest is not UTF-8.
+    let before = body.split_once(". DB::").map_or(body, |(before, _)| before);
     before.rsplit_once("Code: ")?.1.parse().ok()
 }
 
@@ -114,20 +135,17 @@ mod tests {
             ("Code: 53. DB::Exception: Cannot convert", Cause::TableChanged),
             ("Code: 516. DB::Exception: Authentication failed", Cause::Operator),
             ("Code: 12345. DB::Exception: Something new", Cause::Operator),
-            ("<html>Bad gateway</html>", Cause::Passing),
+            ("<html>Welcome</html>", Cause::Passing),
+            ("Code: 60", Cause::Operator),
         ] {
-            assert_eq!(
-                classify(StatusCode::BAD_GATEWAY, code_in(text), text).cause,
-                cause,
-                "{text}"
-            );
+            assert_eq!(after_success(text.as_bytes()).cause, cause, "{text}");
         }
     }
 
     #[test]
     fn a_view_error_quotes_no_value() {
         let text = "Code: 6. DB::Exception: Cannot parse 'secret': while pushing to view d.v. (CANNOT_PARSE_TEXT)";
-        let failure = classify(StatusCode::BAD_REQUEST, code_in(text), text);
+        let failure = after_success(text.as_bytes());
         assert_eq!(failure.cause, Cause::View);
         assert_eq!(failure.message, "error 6 in the materialized view d.v. (CANNOT_PARSE_TEXT)");
     }

@@ -13,7 +13,7 @@ pub fn body(
     frames: Vec<Bytes>,
     over_by: Instant,
     time_limit: Duration,
-) -> impl Stream<Item = Result<Bytes>> {
+) -> impl Stream<Item = Result<Bytes>> + use<> {
     let (mut frames, mut needed) = (frames.into_iter(), time_limit);
     stream::iter(std::iter::from_fn(move || {
         if Instant::now() + needed > over_by {

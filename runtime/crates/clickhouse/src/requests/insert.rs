@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::Body;
+use futures_util::TryStreamExt;
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
 use rowmill_engine::failure::{Cause, Failure};
 use rowmill_engine::store::{InsertFailure, Unsettled};
 use rowmill_rows::sql;
+use serde::de::IgnoredAny;
 use tokio::time::Instant;
 
 use super::client::{Client, RequestFailure, Server};
@@ -20,9 +23,10 @@ impl Client {
     pub async fn settle(&self, insert: &Unsettled) -> Result<(), Failure> {
         let server = self.server_of(insert.server);
         // A server refuses a query whose id is that of one still running.
-        let probe = server.request(&[("query_id", &insert.query_id)]).body("SELECT 1");
-        let Err(failure) = server.send(probe).await.map_err(Failure::from) else { return Ok(()) };
-        let is_running = errors::code_in(&failure.message) == Some(ALREADY_RUNNING);
+        let id = [("query_id", insert.query_id.as_str())];
+        let probe = server.fetch::<IgnoredAny>("SELECT 1".into(), &id);
+        let Err(failure) = probe.await else { return Ok(()) };
+        let is_running = failure.code == Some(ALREADY_RUNNING);
         if is_running || Instant::now() <= insert.over_by { Err(failure) } else { Ok(()) }
     }
 }
@@ -69,22 +73,26 @@ impl Server<'_> {
         let client = self.client;
         let settings = self.insert_settings().await?;
         let query_id = format!("rowmill-{}", uuid::Uuid::new_v4());
-        let parameters = [
+        let time_limit = client.insert_timeout.as_secs().to_string();
+        let mut parameters = vec![
             ("query", statement),
             ("query_id", &query_id),
             ("decompress", "1"),
+            ("wait_end_of_query", "1"),
             ("insert_deduplication_token", token),
-            ("max_execution_time", &client.insert_timeout.as_secs().to_string()),
+            ("max_execution_time", &time_limit),
         ];
+        parameters.extend(settings.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         // Chunked, as a server can then tell a body that was cut off from a whole one. Otherwise
         // it might store the first blocks, and drop the retry for its token.
         let body = fence::body(frames.to_vec(), over_by, client.insert_timeout);
-        let request = self.request(&parameters).query(settings).body(Body::wrap_stream(body));
-        let (failure, may_be_running) = match self.send(request).await {
+        let body = StreamBody::new(body.map_ok(Frame::data)).boxed();
+        let (failure, may_be_running) = match self.post(&parameters, body).await {
             Ok(body) if body.trim_ascii().is_empty() => return Ok(()),
             Ok(body) => (errors::after_success(&body), true),
             Err(RequestFailure { failure, may_be_running }) => (failure, may_be_running),
         };
+        self.fail_over(&failure);
         let unsettled = Unsettled { server: self.id(), query_id, over_by };
         Err(InsertFailure { failure, unsettled: may_be_running.then_some(unsettled) })
     }

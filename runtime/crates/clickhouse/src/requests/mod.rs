@@ -2,10 +2,11 @@
 
 mod address;
 mod client;
+mod connector;
 mod errors;
 mod fence;
 mod insert;
 mod settings;
-mod tls;
 
 pub use client::{Client, Server};
+pub use errors::{SYNTAX_ERROR, UNFIT_COLUMN};

@@ -1,8 +1,10 @@
 //! The settings that requests carry, whatever the user's profile says.
 
-/// For every query whose answer is read.
+/// For every statement but an insert.
 pub const QUERIES: &[(&str, &str)] = &[
-    ("default_format", "JSONEachRow"),
+    ("wait_end_of_query", "1"),
+    // Or an exception could follow rows, whose text might pass for it.
+    ("http_write_exception_in_output_format", "0"),
     ("output_format_json_quote_64bit_integers", "0"),
     ("output_format_json_array_of_rows", "0"),
     ("aggregate_functions_null_for_empty", "0"),

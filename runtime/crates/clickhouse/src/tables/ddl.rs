@@ -77,6 +77,13 @@ impl Rules {
         lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
 
+    /// Creates a table with none of the config's options, and drops it.
+    pub fn trial(&self, name: &str, layout: &Layout) -> (String, String) {
+        let plain = Self { database: self.database.clone(), ..Self::default() };
+        let create = plain.create_table(name, layout, TableOverrides::default(), false);
+        (create, format!("DROP TABLE IF EXISTS {}", plain.target(name)))
+    }
+
     pub fn alter_table(&self, name: &str, found: &Layout, grown: &Layout) -> String {
         let changed = grown.columns.iter().filter(|column| !found.columns.contains(column));
         let changes = changed.map(|column| {
