@@ -51,6 +51,11 @@ impl Destinations {
         Self { default, by_name, all, creates_tables: resolver.creates_tables(), resolver }
     }
 
+    /// Tables to which no declaration can lead.
+    pub fn undeclared(all: Vec<Destination>, default: Option<&str>) -> Self {
+        Self::new(all, default, Arc::new(NoDeclarations))
+    }
+
     pub fn get(&self, name: &str) -> Option<&Destination> {
         self.by_name.get(name).map(|index| &self.all[*index])
     }
@@ -80,20 +85,21 @@ impl Destinations {
     }
 }
 
-/// No table at all, as before the first reading.
 impl Default for Destinations {
     fn default() -> Self {
-        struct NoTables;
-        impl Resolve for NoTables {
-            fn resolve(&self, _: &Declaration) -> Resolution {
-                Resolution::Rejected("no table can be declared".into())
-            }
+        Self::undeclared(Vec::new(), None)
+    }
+}
 
-            fn creates_tables(&self) -> bool {
-                false
-            }
-        }
-        Self::new(Vec::new(), None, Arc::new(NoTables))
+struct NoDeclarations;
+
+impl Resolve for NoDeclarations {
+    fn resolve(&self, _: &Declaration) -> Resolution {
+        Resolution::Rejected("no table can be declared".into())
+    }
+
+    fn creates_tables(&self) -> bool {
+        false
     }
 }
 

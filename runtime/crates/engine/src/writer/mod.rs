@@ -1,6 +1,8 @@
 //! Stores a batch exactly once, whatever fails, and then gives each message its verdict.
 
 mod batch;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::time::Duration;
