@@ -153,8 +153,10 @@ async fn check_create_grant(client: &Client, table: &str) -> Result<bool> {
     struct Answer {
         result: u8,
     }
-    let grant =
-        format!("GRANT SELECT, INSERT, CREATE TABLE ON {}", sql::table(&client.database, table));
+    let table = sql::table(&client.database, table);
+    let grant = format!(
+        "GRANT SELECT, INSERT, CREATE TABLE ON {table}, TABLE ENGINE ON ReplacingMergeTree"
+    );
     let answers = match client.server().fetch::<Answer>(format!("CHECK {grant}"), &[]).await {
         Err(failure) if failure.code == Some(SYNTAX_ERROR) => return Ok(false),
         answers => answers?,
