@@ -14,7 +14,8 @@ RUN --mount=type=cache,id=rowmill-registry,target=/usr/local/cargo/registry \
     --mount=type=cache,id=rowmill-target,target=/src/target,sharing=locked \
     set -e; \
     find . -path ./target -prune -o -type f -exec touch {} +; \
-    mkdir /transforms; \
+    mkdir -p /transforms /share/rowmill; \
+    ln -s /transforms /share/rowmill/transforms; \
     names=$(ls transforms/*/Cargo.toml | cut -d/ -f2); \
     cargo build --locked --profile transform --target $WASM --target-dir target/wasm $(printf ' --package %s' $names); \
     for name in $names; do \
@@ -27,6 +28,8 @@ RUN --mount=type=cache,id=rowmill-registry,target=/usr/local/cargo/registry \
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /rowmill /usr/local/bin/rowmill
 COPY --from=build /transforms /transforms
+# The binary looks here for a module's bare name.
+COPY --from=build /share /usr/local/share
 COPY LICENSE /usr/share/doc/rowmill/LICENSE
 # A number, so that Kubernetes can tell that it is not root.
 USER 65532:65532

@@ -8,7 +8,7 @@ services:
     environment:
       PUBSUB_EMULATOR_HOST: pubsub:8085
       ROWMILL_SOURCE_SUBSCRIPTION: projects/local/subscriptions/events
-      ROWMILL_TRANSFORM_MODULE: /transforms/passthrough.wasm
+      ROWMILL_TRANSFORM_MODULE: passthrough
       ROWMILL_CLICKHOUSE_URL: http://clickhouse:8123
       ROWMILL_CLICKHOUSE_USER: rowmill
       ROWMILL_CLICKHOUSE_PASSWORD: rowmill

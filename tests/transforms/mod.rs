@@ -4,6 +4,7 @@ mod abi;
 mod conformance;
 mod hostile;
 mod new_user;
+mod shipped;
 mod swap;
 mod tables;
 mod types;

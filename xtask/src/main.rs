@@ -3,6 +3,7 @@
 //! This crate only installs and builds, so that it compiles in seconds. The commands that need the
 //! devstack are packages of their own.
 
+mod install;
 mod setup;
 mod transforms;
 
@@ -16,6 +17,7 @@ Usage: cargo xtask COMMAND
 
   demo [--stay]     Run a pipeline against local services and show what it did
   publish ARGS      Publish to the topics of `demo --stay`
+  install [ARGS]    Install rowmill with its shipped modules: [--root DIR]
   test [ARGS]       Run every test; ARGS go to `cargo test`
   bench [ARGS]      Time the draining of backlogs: [--messages N] [--runs N] [--only NAME,NAME]
   bench WHAT [ARGS] Measure latency, idle, server, commands, load or load-memory; see --help
@@ -40,6 +42,7 @@ fn main() -> Result<()> {
         "publish" => cmd!(shell, "cargo run --quiet --package rowmill-demo -- publish {args...}")
             .quiet()
             .run()?,
+        "install" => install::install(&shell, &args.collect::<Vec<_>>())?,
         "test" => {
             setup::everything(&shell)?;
             transforms::build(&shell)?;

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
@@ -5,25 +7,35 @@ use crate::setup::{self, WASM_TARGET};
 
 /// Apart from the host's build, because the compiler may be another version.
 const BUILD_FOLDER: &str = "target/wasm";
+const OUTPUT_FOLDER: &str = "target/transforms";
 
 /// Builds each package `transforms/NAME` and `tests/guests/NAME` into `target/transforms/NAME.wasm`.
 pub fn build(shell: &Shell) -> Result<()> {
+    let names = [packages_in(shell, "transforms")?, packages_in(shell, "tests/guests")?].concat();
+    build_packages(shell, &names, OUTPUT_FOLDER.as_ref())
+}
+
+/// Builds each package `transforms/NAME` into `output`.
+pub fn build_shipped(shell: &Shell, output: &Path) -> Result<()> {
+    build_packages(shell, &packages_in(shell, "transforms")?, output)
+}
+
+fn packages_in(shell: &Shell, folder: &str) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    let folders = [shell.read_dir("transforms")?, shell.read_dir("tests/guests")?].concat();
-    for folder in folders.iter().filter(|path| path.join("Cargo.toml").exists()) {
+    for folder in shell.read_dir(folder)?.iter().filter(|path| path.join("Cargo.toml").exists()) {
         let name = folder.file_name().context("a folder with no name")?;
         names.push(name.to_string_lossy().into_owned());
     }
-    build_packages(shell, &names)
+    Ok(names)
 }
 
 /// Builds the guests that only the benchmark needs: `fifty-tables.wasm` and `enrich-go.wasm`.
 pub fn build_for_bench(shell: &Shell) -> Result<()> {
-    build_packages(shell, &["fifty-tables".into()])?;
+    build_packages(shell, &["fifty-tables".into()], OUTPUT_FOLDER.as_ref())?;
     build_go(shell, "enrich")
 }
 
-fn build_packages(shell: &Shell, names: &[String]) -> Result<()> {
+fn build_packages(shell: &Shell, names: &[String], output: &Path) -> Result<()> {
     let packages = names.iter().flat_map(|name| ["--package", name]);
     cmd!(
         shell,
@@ -32,7 +44,7 @@ fn build_packages(shell: &Shell, names: &[String]) -> Result<()> {
     .env("RUSTC", setup::wasm_compiler(shell)?)
     .run()?;
 
-    let output = shell.create_dir("target/transforms")?;
+    let output = shell.create_dir(output)?;
     for name in names {
         let library = name.replace('-', "_");
         let built = format!("{BUILD_FOLDER}/{WASM_TARGET}/transform/{library}.wasm");
@@ -44,7 +56,7 @@ fn build_packages(shell: &Shell, names: &[String]) -> Result<()> {
 /// Builds the example `guest-sdk-go/NAME` into `target/transforms/NAME-go.wasm`.
 pub fn build_go(shell: &Shell, name: &str) -> Result<()> {
     let go = setup::go(shell)?;
-    let module = shell.create_dir("target/transforms")?.join(format!("{name}-go.wasm"));
+    let module = shell.create_dir(OUTPUT_FOLDER)?.join(format!("{name}-go.wasm"));
     cmd!(
         shell,
         "{go} -C guest-sdk-go build -trimpath -buildvcs=false -buildmode=c-shared -o {module} ./{name}"

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use icu_normalizer::DecomposingNormalizerBorrowed;
 
 macro_rules! embed {
     ($folder:literal, $suffix:literal, $($path:literal),* $(,)?) => {
@@ -15,7 +14,7 @@ macro_rules! embed {
 
 /// `{{name}}` in these stands for the crate's name.
 const TEMPLATES: &[(&str, &str)] = embed!(
-    "new/",
+    "../../template/",
     ".template",
     ".gitignore",
     "Cargo.toml",
@@ -29,8 +28,9 @@ const TEMPLATES: &[(&str, &str)] = embed!(
     "rowmill-sdk/macros/Cargo.toml",
 );
 
+/// Its folders are links to `guest-sdk/`, so that `cargo package` takes the sources along.
 const SDK: &[(&str, &str)] = embed!(
-    "../../../guest-sdk/",
+    "../../template/rowmill-sdk/",
     "",
     "macros/src/lib.rs",
     "abi/src/declare.rs",
@@ -55,7 +55,7 @@ const SDK: &[(&str, &str)] = embed!(
     "src/testing.rs",
 );
 
-const NEXT_COMMANDS: &str = include_str!("new/commands.txt");
+const NEXT_COMMANDS: &str = include_str!("../../template/commands.txt");
 
 #[derive(Args)]
 pub struct New {
@@ -94,9 +94,6 @@ impl New {
 /// A name that Cargo and a module's file take alike. Crate names are ASCII.
 fn crate_name(folder: &Path) -> String {
     let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let accents = '\u{300}'..='\u{36f}';
-    let name = (DecomposingNormalizerBorrowed::new_nfd().normalize(&name))
-        .replace(|c| accents.contains(&c), "");
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let name = words.collect::<Vec<_>>().join("_");
     let is_taken = ["build", "deps", "examples", "incremental", "test"].contains(&&*name);

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use config::{File, FileFormat};
 
 use super::check::not_set;
-use super::{Config, PREFIX};
+use super::{Config, PREFIX, is_bare_name};
 
 /// Longer ones first, because a variable belongs to the first section that its name starts with.
 const SECTIONS: &[&str] = &[
@@ -55,7 +55,7 @@ impl Config {
         let folder = file.and_then(Path::parent).unwrap_or(Path::new(""));
         let module = config.transform.as_mut().map(|transform| &mut transform.module);
         for (key, path) in [
-            ("transform.module", module),
+            ("transform.module", module.filter(|module| !is_bare_name(module))),
             ("source.avro_schema", config.source.avro_schema.as_mut()),
             ("clickhouse.password_file", config.clickhouse.password_file.as_mut()),
             ("clickhouse.ca_file", config.clickhouse.ca_file.as_mut()),

@@ -9,7 +9,7 @@ mod parts;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -61,6 +61,7 @@ pub enum LogFormat {
 #[derive(Clone, Debug, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TransformConfig {
+    /// A path, or the bare name of a shipped module.
     pub module: PathBuf,
     pub params: serde_json::Map<String, serde_json::Value>,
     #[default(ByteSize::mib(256))]
@@ -76,4 +77,9 @@ pub struct TransformConfig {
 pub struct DeadLetterConfig {
     pub topic: Option<String>,
     pub table: Option<String>,
+}
+
+/// A name with no folder and no extension.
+pub fn is_bare_name(module: &Path) -> bool {
+    module.to_str().is_some_and(|name| !name.is_empty() && !name.contains(['/', '.']))
 }

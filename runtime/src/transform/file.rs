@@ -1,7 +1,7 @@
 //! Reads the transform's file, and again whenever it changes.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use rowmill_engine::telemetry::Metrics;
 use rowmill_rows::limits::MAX_EXPANDED_BYTES;
 use rowmill_sandbox::{CurrentModule, Module, Settings};
 
-use crate::config::TransformConfig;
+use super::shipped;
+use crate::config::{TransformConfig, is_bare_name};
 
 /// The file is polled, because a mounted bucket gives no notice of a change.
 const POLL: Duration = Duration::from_millis(500);
@@ -20,9 +21,10 @@ const POLL: Duration = Duration::from_millis(500);
 type Stamp = Option<[i64; 5]>;
 
 pub fn load(config: &TransformConfig) -> Result<Arc<Module>> {
-    let path = config.module.display();
-    let bytes = std::fs::read(&config.module)
-        .with_context(|| format!("cannot read transform.module {path}"))?;
+    let file = file_of(config)?;
+    let path = file.display();
+    let bytes =
+        std::fs::read(&file).with_context(|| format!("cannot read transform.module {path}"))?;
     let settings = Settings {
         params: config.params.clone(),
         max_memory: config.max_memory,
@@ -34,7 +36,8 @@ pub fn load(config: &TransformConfig) -> Result<Arc<Module>> {
 
 /// Loads the module, if there is one, and then each good module that takes its place.
 pub async fn watch(config: Option<&TransformConfig>, metrics: &Metrics) -> Result<CurrentModule> {
-    let Some(config) = config.cloned() else { return Ok(CurrentModule::new(None)) };
+    let Some(config) = config else { return Ok(CurrentModule::new(None)) };
+    let config = TransformConfig { module: file_of(config)?, ..config.clone() };
     let loaded = stamp(&config.module);
     let to_load = config.clone();
     let module = tokio::task::spawn_blocking(move || load(&to_load)).await??;
@@ -76,6 +79,13 @@ fn poll(config: &TransformConfig, mut tried: Stamp, current: &CurrentModule) {
                 }
             }
         }
+    }
+}
+
+fn file_of(config: &TransformConfig) -> Result<PathBuf> {
+    match is_bare_name(&config.module) {
+        true => shipped::find(&config.module),
+        false => Ok(config.module.clone()),
     }
 }
 

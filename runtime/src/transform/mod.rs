@@ -1,0 +1,6 @@
+//! The transform's module on disk.
+
+mod file;
+mod shipped;
+
+pub use file::{load, watch};
