@@ -75,11 +75,12 @@ mod read;
 mod rows;
 mod serialize;
 pub mod testing;
+mod tree;
 
 pub use error::{Error, Result};
 pub use host::{Level, log};
 pub use message::{Input, Message};
-pub use read::Tree;
 pub use rowmill_abi as abi;
 pub use rowmill_sdk_macros::transform;
 pub use rows::{Rows, Table};
+pub use tree::Tree;

@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 use rowmill_abi::{Envelope, Format, read_field};
 use serde::Deserialize;
 
-use crate::Result;
+use crate::error::Result;
 use crate::read::{self, Json, MessagePack};
 
 /// A Pub/Sub message: its metadata and its bytes.

@@ -2,8 +2,10 @@ use rowmill_abi::{Format, Record};
 use serde::Serialize;
 
 use crate::declare::{Declared, Sent};
+use crate::error::Result;
+use crate::message::Message;
 use crate::serialize::Serializer;
-use crate::{Message, Result, Tree};
+use crate::tree::Tree;
 
 /// The rows that a message becomes. A message that gives none is dropped on purpose.
 ///

@@ -1,6 +1,7 @@
 //! JSON as tokens. Numbers stay digits.
 
-use super::{Cursor, ReadError, Result, Source, Token};
+use super::error::{ReadError, Result};
+use super::source::{Cursor, Source, Token};
 
 const BEFORE_FIRST: Cursor = 0;
 const AFTER_FIRST: Cursor = 1;
@@ -142,7 +143,7 @@ fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
-pub(super) fn unescape(quoted: &str) -> Result<String> {
+pub(crate) fn unescape(quoted: &str) -> Result<String> {
     serde_json::from_str(quoted)
         .map_err(|error| ReadError::new(format_args!("invalid JSON: {error} of the string")))
 }

@@ -2,7 +2,8 @@
 
 use rowmill_abi::msgpack::Item;
 
-use super::{Cursor, ReadError, Result, Source, Token};
+use super::error::{ReadError, Result};
+use super::source::{Cursor, Source, Token};
 
 #[derive(Clone)]
 pub(crate) struct MessagePack<'de>(pub &'de [u8]);

@@ -4,7 +4,7 @@ use std::any::type_name;
 
 use serde::de::Visitor;
 
-use super::{ReadError, Result};
+use super::error::{ReadError, Result};
 
 /// Every decimal number of this many digits comes back from an `f64`.
 const SAFE_FLOAT_DIGITS: usize = 15;

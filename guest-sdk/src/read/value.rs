@@ -8,8 +8,10 @@ use std::str::FromStr;
 use serde::de::value::{MapAccessDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeSeed, Error as _, IntoDeserializer, Unexpected, Visitor};
 
+use super::error::{ReadError, Result};
 use super::json::unescape;
-use super::{Cursor, ReadError, Result, Source, Token, number};
+use super::number;
+use super::source::{Cursor, Source, Token};
 
 /// As for a message that has no transform.
 const MAX_DEPTH: u32 = 200;

@@ -48,11 +48,13 @@ const SDK: &[(&str, &str)] = embed!(
     "src/read/mod.rs",
     "src/read/msgpack.rs",
     "src/read/number.rs",
-    "src/read/tree.rs",
+    "src/read/source.rs",
+    "src/read/typed.rs",
     "src/read/value.rs",
     "src/rows.rs",
     "src/serialize.rs",
     "src/testing.rs",
+    "src/tree.rs",
 );
 
 const NEXT_COMMANDS: &str = include_str!("../../template/commands.txt");

@@ -6,9 +6,9 @@ use rowmill_abi::Format;
 use rowmill_abi::msgpack::{Item, Time};
 use serde::ser::{Serialize, Serializer};
 
-use super::json::unescape;
-use super::{Json, MessagePack, Source, Token};
-use crate::{Error, Input, Message, Result};
+use crate::error::{Error, Result};
+use crate::message::{Input, Message};
+use crate::read::{EMPTY, Json, MessagePack, Source, Token, unescape};
 
 const MAX_DEPTH: u32 = 128;
 
@@ -199,7 +199,7 @@ impl<'a> Input<'a> for Tree<'a> {
     fn for_each(message: &Message<'a>, each: impl FnMut(Self) -> Result<()>) -> Result<()> {
         let values = Self::all(message)?;
         if values.is_empty() {
-            return Err(Error::new(super::EMPTY));
+            return Err(Error::new(EMPTY));
         }
         values.into_iter().try_for_each(each)
     }
