@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::json::JsonColumn;
+use foldhash::HashMap;
+
+use super::json_shape::Shapes;
 use super::scalar::Scalar;
-use super::variant::Variant;
 use crate::protobuf::{read_varint, write_varint};
 use crate::rejection::{Checked, Rejection};
 
@@ -42,6 +43,24 @@ pub struct Tuple {
     /// Empty if the elements are unnamed.
     pub names: Vec<String>,
     pub elements: Vec<Column>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variant {
+    /// In the server's order, which gives the discriminators.
+    pub choices: Vec<Column>,
+    /// Each row's discriminator, and its row in that choice.
+    pub rows: Vec<(u8, usize)>,
+    /// The discriminators, the more exact types first.
+    pub preference: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct JsonColumn {
+    pub texts: Strings,
+    /// An empty column for each typed path, to convert its value in.
+    pub typed: HashMap<String, Column>,
+    pub shapes: Shapes,
 }
 
 /// Byte strings, each after its length.

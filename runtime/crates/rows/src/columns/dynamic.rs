@@ -1,9 +1,9 @@
 //! Dynamic columns: each value is sent with a type that holds it exactly.
 
 use super::column::Strings;
-use super::read::unfit;
+use super::fit::{Fit, unfit};
+use super::scalar::Scalar;
 use super::scalar::number::{Decimal, Integer, OUT_OF_RANGE, to_f64, with_digits};
-use super::scalar::{Fit, Scalar};
 use crate::decode::{Reader, Token, deeper, to_json};
 use crate::limits::MAX_EXPANDED_BYTES;
 use crate::protobuf::{read_varint, write_varint};

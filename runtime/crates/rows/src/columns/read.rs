@@ -2,12 +2,10 @@
 
 use super::column::{Column, Strings, Tuple};
 use super::dynamic;
+use super::fit::{QUOTED_BYTES, unfit};
 use crate::decode::{Cursor, MsgpackReader, Reader, Token, to_json, write_token};
 use crate::limits::MAX_EXPANDED_BYTES;
 use crate::rejection::{Checked, Rejection, Stage, shorten};
-
-/// How much of a value a dead letter's reason quotes.
-const QUOTED_BYTES: usize = 200;
 
 impl Column {
     /// Appends the reader's next value, which is not null. After an error, truncate the column.
@@ -238,20 +236,4 @@ impl Tuple {
             fits.next().filter(|_| fits.next().is_none())
         })
     }
-}
-
-/// The rejection of a value, which it quotes.
-#[cold]
-pub fn unfit(token: Token, reason: &str) -> Box<Rejection> {
-    let mut value = Vec::new();
-    match token {
-        Token::Text(text) => to_json::write_string(&shorten(text, QUOTED_BYTES), &mut value),
-        Token::Bytes(bytes) => {
-            to_json::write_scalar(Token::Bytes(&bytes[..bytes.len().min(QUOTED_BYTES)]), &mut value)
-        }
-        _ => to_json::write_text(token, &mut value),
-    }
-    let mut rejection = Rejection::unfit(reason);
-    rejection.value = Some(shorten(&String::from_utf8_lossy(&value), 2 * QUOTED_BYTES));
-    rejection
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::column::Column;
 use super::filler::{Filler, UnknownFields};
-use super::json::CLASH;
+use super::fit::unfit;
+use super::json_shape::CLASH;
 use super::native;
 use super::plan::Plan;
-use super::read::unfit;
 use crate::decode::{Cursor, Reader, Token};
 use crate::limits::MAX_EXPANDED_BYTES;
 use crate::message::Message;

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use super::column::{Column, Strings, Tuple};
-use super::json::JsonColumn;
+use super::column::{Column, JsonColumn, Strings, Tuple, Variant};
 use super::scalar::Scalar;
 use super::scalar::number::{Decimal, Integer};
 use super::scalar::time::{self, TimeKind, TimeType};
-use super::variant::Variant;
 use crate::mapping::ColumnConfig;
 
 /// What the meaning of a time column depends on, besides its type.

@@ -1,7 +1,7 @@
 //! Variant columns: each value goes to the type that changes it least.
 
-use super::column::Column;
-use super::read::unfit;
+use super::column::{Column, Variant};
+use super::fit::unfit;
 use super::scalar::Scalar;
 use super::scalar::digits::Digits;
 use super::scalar::time::TimeKind;
@@ -10,16 +10,6 @@ use crate::rejection::{Checked, Stage};
 
 /// The discriminator of NULL.
 pub const NULL: u8 = 255;
-
-#[derive(Clone, Debug)]
-pub struct Variant {
-    /// In the server's order, which gives the discriminators.
-    pub choices: Vec<Column>,
-    /// Each row's discriminator, and its row in that choice.
-    pub rows: Vec<(u8, usize)>,
-    /// The discriminators, the more exact types first.
-    preference: Vec<u8>,
-}
 
 impl Variant {
     pub fn new(choices: Vec<Column>) -> Self {

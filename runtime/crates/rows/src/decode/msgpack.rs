@@ -94,6 +94,10 @@ impl Reader for MsgpackReader<'_> {
     fn at_end(&mut self) -> bool {
         self.rest.is_empty()
     }
+
+    fn copy_json(&mut self, out: &mut Vec<u8>) -> Checked {
+        to_json::write_value(self, out, 0)
+    }
 }
 
 /// Rewrites documents as MessagePack.

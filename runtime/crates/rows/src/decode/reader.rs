@@ -68,9 +68,7 @@ pub trait Reader: Clone {
     }
 
     /// Consumes the next value and appends it as JSON.
-    fn copy_json(&mut self, out: &mut Vec<u8>) -> Checked {
-        super::to_json::write_value(self, out, 0)
-    }
+    fn copy_json(&mut self, out: &mut Vec<u8>) -> Checked;
 }
 
 fn skip<R: Reader>(reader: &mut R, depth: usize) -> Checked {

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use apache_avro::Schema;
 use apache_avro::schema::{Name, NamesRef, RecordSchema, ResolvedSchema};
 
-use super::{Column, array, nullable};
+use super::column::{Column, array, nullable};
 use crate::sql;
 
 /// Types that refer to each other can unfold without end. Past this many, values are JSON text.

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use foldhash::HashMap;
 use jiff::fmt::temporal::Pieces;
 
-use super::{Column, array, nullable};
+use super::column::{Column, array, nullable};
 use crate::decode::{Reader, Token, deeper};
 use crate::rejection::Checked;
 

@@ -1,12 +1,12 @@
 //! A flattened Nested: one array column for each member, all equally long.
 
-use super::Filler;
 use super::keys::Meaning;
+use super::row::Filler;
 use super::unknown::MAX_NAME_BYTES;
 use crate::columns::column::Column;
 use crate::columns::fields::{Field, Match};
+use crate::columns::fit::unfit;
 use crate::columns::plan::{Plan, ServerDefault};
-use crate::columns::read::unfit;
 use crate::decode::{Cursor, Reader, Token};
 use crate::rejection::{Checked, Rejection, shorten};
 

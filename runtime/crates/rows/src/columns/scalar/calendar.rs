@@ -6,7 +6,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::Fit;
+use crate::columns::fit::Fit;
 use crate::decode::to_json::EPOCH;
 
 const NOT_A_TIME: &str =

@@ -2,8 +2,8 @@
 
 use ethnum::U256;
 
-use super::Fit;
 use super::digits::{Digits, power_of_ten, small_integer};
+use crate::columns::fit::Fit;
 use crate::decode::Token;
 
 const NOT_A_NUMBER: &str = "it is not a number";

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use ethnum::I256;
 use uuid::Uuid;
 
-use super::Scalar;
+use super::fixed::Scalar;
 use super::time::TimeKind;
 use crate::decode::to_json::{self, write_scalar, write_string};
 use crate::decode::{Clock, Time, Token};

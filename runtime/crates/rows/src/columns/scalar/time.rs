@@ -6,9 +6,10 @@ use ethnum::U256;
 use jiff::tz::TimeZone;
 
 use super::calendar::{self, Moment};
+use super::common_time;
 use super::digits::Digits;
 use super::number::{OUT_OF_RANGE, with_digits};
-use super::{Fit, common_time};
+use crate::columns::fit::Fit;
 use crate::decode::{Clock, Time, Token};
 use crate::mapping::EpochUnit;
 

@@ -4,10 +4,10 @@ use ethnum::I256;
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
-use super::invalid;
+use super::invalid::invalid;
 use super::schema::{Node, Schema};
-use crate::decode::reader::{checked_text, utf8};
-use crate::decode::{Cursor, Documents, Reader, Time, Token, to_json};
+use crate::decode::reader::{Cursor, Documents, Reader, Time, Token, checked_text, utf8};
+use crate::decode::to_json;
 use crate::rejection::{Checked, Rejection};
 
 /// Nulls and empty records take no bytes, so a few bytes could claim endless work. Values are
@@ -216,6 +216,10 @@ impl Reader for AvroReader<'_> {
 
     fn at_end(&mut self) -> bool {
         self.rest.is_empty()
+    }
+
+    fn copy_json(&mut self, out: &mut Vec<u8>) -> Checked {
+        to_json::write_value(self, out, 0)
     }
 }
 

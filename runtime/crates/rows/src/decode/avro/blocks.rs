@@ -7,8 +7,9 @@ use bytes::Bytes;
 
 use super::binary::{AvroReader, read_bytes, read_long};
 use super::container::{CONTAINER_MAGIC, SYNC_BYTES, read_header};
-use super::{Schema, invalid};
-use crate::decode::Reader;
+use super::invalid::invalid;
+use super::schema::Schema;
+use crate::decode::reader::Reader;
 use crate::limits::MAX_EXPANDED_BYTES;
 use crate::rejection::Checked;
 

@@ -7,9 +7,9 @@ use apache_avro::Codec;
 use apache_avro::error::Details;
 
 use super::binary::{AvroReader, FREE_VALUES, read_bytes, read_long};
-use super::{Schema, invalid};
-use crate::decode::Documents;
-use crate::decode::reader::utf8;
+use super::invalid::invalid;
+use super::schema::Schema;
+use crate::decode::reader::{Documents, utf8};
 use crate::limits::MAX_EXPANDED_BYTES;
 use crate::rejection::{Checked, Rejection, Stage};
 

@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
-use super::invalid;
+use super::invalid::invalid;
 use super::schema::{Field, Node, Schema};
-use crate::decode::{Cursor, JsonReader, Reader, Token, deeper};
+use crate::decode::json::JsonReader;
+use crate::decode::reader::{Cursor, Reader, Token, deeper};
 use crate::limits::MAX_EXPANDED_BYTES;
 use crate::protobuf::write_varint;
 use crate::rejection::{Checked, Rejection, Stage};

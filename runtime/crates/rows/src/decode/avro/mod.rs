@@ -3,6 +3,7 @@
 mod binary;
 mod blocks;
 mod container;
+mod invalid;
 mod json;
 mod schema;
 #[cfg(test)]
@@ -13,10 +14,3 @@ pub use blocks::FileHeader;
 pub use container::{CONTAINER_MAGIC, container_schema, read_container};
 pub use json::json_to_binary;
 pub use schema::Schema;
-
-use crate::rejection::Rejection;
-
-#[cold]
-fn invalid(reason: impl std::fmt::Display) -> Box<Rejection> {
-    Rejection::undecodable(format_args!("invalid Avro: {reason}"))
-}

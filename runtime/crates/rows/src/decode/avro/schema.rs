@@ -7,7 +7,7 @@ use apache_avro::Schema as Parsed;
 use apache_avro::schema::{InnerDecimalSchema, Name, UuidSchema};
 use serde_json::Value;
 
-use crate::decode::Clock;
+use crate::decode::reader::Clock;
 use crate::limits::{MAX_AVRO_NAME_BYTES, MAX_AVRO_SCHEMA_BYTES};
 
 #[derive(Debug)]

@@ -3,9 +3,8 @@
 
 use foldhash::HashMap;
 
-use crate::columns::read::unfit;
-use crate::columns::scalar::Fit;
-use crate::columns::scalar::number::{to_f64, with_digits};
+use super::fit::{Fit, unfit};
+use super::scalar::number::{to_f64, with_digits};
 use crate::decode::Token;
 use crate::rejection::{Checked, Rejection};
 

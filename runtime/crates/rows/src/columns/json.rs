@@ -1,30 +1,19 @@
 //! JSON columns. The server reads them from text with its lax reader, so each typed path is
 //! converted here and spelt out again, and what that reader would change is refused.
 
-mod shape;
-
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 
-pub use self::shape::CLASH;
-use self::shape::{Shape, Shapes};
-use super::column::{Column, Strings};
-use super::read::unfit;
+use super::column::{Column, JsonColumn, Strings};
+use super::fit::unfit;
+use super::json_shape::{Shape, Shapes};
 use crate::decode::to_json::{close, write_key, write_scalar};
 use crate::decode::{Cursor, JsonReader, Reader, Token, deeper};
 use crate::limits::MAX_EXPANDED_BYTES;
 use crate::rejection::{Checked, Rejection, Stage, shorten};
 
 const NOT_AN_OBJECT: &str = "a JSON column needs an object";
-
-#[derive(Clone, Debug)]
-pub struct JsonColumn {
-    pub texts: Strings,
-    /// An empty column for each typed path, to convert its value in.
-    typed: HashMap<String, Column>,
-    shapes: Shapes,
-}
 
 impl JsonColumn {
     /// `None` if a typed path could not be kept exact.

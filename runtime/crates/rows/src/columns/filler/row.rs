@@ -1,0 +1,227 @@
+//! Fills one row: matches a document's fields to columns, then supplies what is missing.
+
+use super::keys::{Keys, Meaning};
+use super::unknown::Unknown;
+use crate::columns::column::Column;
+use crate::columns::fields::{FieldTree, Match};
+use crate::columns::plan::{Plan, ServerDefault};
+use crate::decode::{Cursor, JsonReader, Reader, Token};
+use crate::mapping::{MissingPolicy, UnknownPolicy};
+use crate::message::Message;
+use crate::rejection::{Checked, Rejection};
+
+pub struct Filler {
+    pub columns: Vec<Column>,
+    pub count: usize,
+    /// The row and column of each value that is left to a DEFAULT by omission.
+    pub omitted: Vec<(usize, usize)>,
+    pub(super) keys: Keys,
+    pub unknown: Unknown,
+
+    // The current row.
+    pub(super) filled: Vec<Match>,
+    pub(super) matched: bool,
+}
+
+impl Filler {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            columns: plan.targets.iter().map(|target| target.empty.clone()).collect(),
+            count: 0,
+            omitted: Vec::new(),
+            keys: Keys::new(plan.fields.all()),
+            unknown: Unknown::default(),
+            filled: vec![Match::None; plan.targets.len()],
+            matched: false,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Column::bytes).sum()
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.count = rows;
+        self.columns.iter_mut().for_each(|column| column.truncate(rows));
+        self.omitted.truncate(self.omitted.partition_point(|(row, _)| *row < rows));
+    }
+
+    #[inline]
+    pub fn start_row(&mut self) {
+        self.filled.fill(Match::None);
+        self.matched = false;
+        self.unknown.start_row();
+    }
+
+    pub fn read_fields<R: Reader>(
+        &mut self,
+        plan: &Plan,
+        reader: &mut R,
+        object: Cursor,
+    ) -> Checked {
+        self.object(plan, reader, object, FieldTree::ROOT, Match::Exact)?;
+        if !self.matched && !plan.keeps_unmatched() {
+            return Err(Rejection::unfit("no field matches a column of the table"));
+        }
+        Ok(())
+    }
+
+    fn object<R: Reader>(
+        &mut self,
+        plan: &Plan,
+        reader: &mut R,
+        mut object: Cursor,
+        parent: usize,
+        fit: Match,
+    ) -> Checked {
+        let fields = plan.fields.all();
+        let mut previous = None;
+        while let Some((key, meaning)) =
+            self.keys.read(fields, parent, &mut previous, reader, &mut object)?
+        {
+            match meaning {
+                Meaning::Field { only_column: Some(column), fit: own, .. } => {
+                    self.column(plan, reader, column as usize, fit.min(own))?;
+                }
+                Meaning::Field { index, fit: own, .. } => {
+                    self.shared_field(plan, reader, index, parent, fit.min(own))?;
+                }
+                Meaning::Unknown { may_be_new } => {
+                    self.unknown.key(plan, &fields[parent], key, may_be_new)?;
+                    self.unknown.value(plan, &fields[parent], reader)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn column<R: Reader>(
+        &mut self,
+        plan: &Plan,
+        reader: &mut R,
+        index: usize,
+        fit: Match,
+    ) -> Checked {
+        self.matched = true;
+        if self.filled[index] != Match::None && !self.displace(plan, index, fit)? {
+            return reader.skip();
+        }
+        let column = &mut self.columns[index];
+        if !reader.take_null()? {
+            column.read(reader).map_err(|error| plan.targets[index].blame(error))?;
+        } else if plan.targets[index].holds_null {
+            column.push_placeholder();
+        } else {
+            return Ok(());
+        }
+        self.filled[index] = fit;
+        Ok(())
+    }
+
+    /// Makes way for a second value for one column, unless the first fits its name better.
+    #[cold]
+    fn displace(&mut self, plan: &Plan, index: usize, fit: Match) -> Checked<bool> {
+        if self.filled[index] != fit {
+            if plan.policy.unknown == UnknownPolicy::Reject || plan.leftovers.is_some() {
+                return Err(
+                    plan.targets[index].blame(Rejection::unfit("two fields differ only in case"))
+                );
+            }
+            self.unknown.fields.count += 1;
+        }
+        let displaces = fit >= self.filled[index];
+        if displaces {
+            self.columns[index].truncate(self.count);
+            self.filled[index] = Match::None;
+        }
+        Ok(displaces)
+    }
+
+    /// A field that feeds several columns, or has fields inside it that do.
+    fn shared_field<R: Reader>(
+        &mut self,
+        plan: &Plan,
+        reader: &mut R,
+        index: usize,
+        parent: usize,
+        fit: Match,
+    ) -> Checked {
+        let fields = plan.fields.all();
+        let field = &fields[index];
+        for column in &field.columns {
+            self.column(plan, &mut reader.clone(), *column, fit)?;
+        }
+        if reader.take_null()? {
+            self.matched = true;
+            return Ok(());
+        }
+        if let Some(kind) = &field.unwritable {
+            return Err(Rejection::unfit(format_args!("rowmill cannot write the type {kind}"))
+                .within(&field.name));
+        }
+        let mut whole = reader.clone();
+        match reader.token()? {
+            Token::Object(object) => self.object(plan, reader, object, index, fit),
+            Token::Array(array) if plan.nested_members(field).next().is_some() => {
+                self.read_nested(plan, reader, array, index, fit)
+            }
+            _ => {
+                if field.columns.is_empty() {
+                    self.unknown.key(plan, &fields[parent], &field.name, true)?;
+                    self.unknown.value(plan, &fields[parent], &mut whole)?;
+                } else {
+                    whole.skip()?;
+                }
+                *reader = whole;
+                Ok(())
+            }
+        }
+    }
+
+    pub fn end_row(&mut self, plan: &Plan, message: &Message, row_index: u32) -> Checked {
+        for (index, metadata) in &plan.metadata {
+            let written = metadata.write(message, row_index, &mut self.columns[*index]);
+            if written.map_err(|error| plan.targets[*index].blame(error))? {
+                self.filled[*index] = Match::Exact;
+            }
+        }
+        if let Some(index) = plan.leftovers {
+            let read = self.columns[index].read(&mut JsonReader::new(self.unknown.end_row())?);
+            read.map_err(|error| plan.targets[index].blame(error))?;
+            self.filled[index] = Match::Exact;
+        }
+        if self.filled.contains(&Match::None) {
+            self.fill_missing(plan)?;
+        }
+        for group in &plan.nested {
+            self.even_out(plan, group)?;
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    fn fill_missing(&mut self, plan: &Plan) -> Checked {
+        let columns = self.columns.iter_mut().zip(&plan.targets).enumerate();
+        for (index, (column, target)) in
+            columns.filter(|(index, _)| self.filled[*index] == Match::None)
+        {
+            match target.default {
+                ServerDefault::ByNull => column.push_placeholder(),
+                ServerDefault::ByOmission => {
+                    column.push_placeholder();
+                    self.omitted.push((self.count, index));
+                }
+                ServerDefault::None
+                    if plan.policy.missing == MissingPolicy::Reject && !plan.is_optional(index) =>
+                {
+                    return Err(target.blame(Rejection::unfit("the value is missing")));
+                }
+                ServerDefault::None => {
+                    column.push_missing().map_err(|error| target.blame(error))?
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! A message's data, and the choice of a reader for it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::json::JsonReader;
+use super::msgpack::MsgpackReader;
+use super::reader::{Documents, Reader, read_all};
+use super::{avro, compressed, csv};
+use crate::rejection::{Checked, Rejection};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// How a payload is written. An Avro container file brings its own schema, and is read under any.
+#[derive(Clone, Debug, Default)]
+pub enum Encoding {
+    #[default]
+    Json,
+    AvroBinary(Arc<avro::Schema>),
+    AvroJson(Arc<avro::Schema>),
+    /// One record of a file that is being loaded.
+    Csv(Arc<csv::Layout>),
+    /// A row of a Parquet file that is being loaded.
+    MessagePack,
+    /// The message needs a schema that cannot be had, for this reason.
+    Unknown(Arc<str>),
+}
+
+/// A payload, decompressed and recognised.
+pub struct Payload<'a> {
+    bytes: Cow<'a, [u8]>,
+    encoding: &'a Encoding,
+}
+
+impl<'a> Payload<'a> {
+    #[inline]
+    pub fn open(data: &'a [u8], encoding: &'a Encoding) -> Checked<Self> {
+        let bytes = match compressed::decompress(data) {
+            Ok(plain) => plain.map_or(Cow::Borrowed(data), Cow::Owned),
+            // A bare Avro datum may start with any bytes, those of a compressed file included.
+            Err(_) if is_datum(data, encoding) => Cow::Borrowed(data),
+            Err(rejection) => return Err(rejection),
+        };
+        Ok(Self { bytes, encoding })
+    }
+
+    /// The text, if the payload is meant to be plain JSON.
+    pub fn json(&self) -> Option<&[u8]> {
+        let is_json = matches!(self.encoding, Encoding::Json) && !self.is_container();
+        is_json.then(|| self.text())
+    }
+
+    /// The definition of the payload's Avro schema, if it has one.
+    pub fn avro_schema(&self) -> Checked<Option<Arc<str>>> {
+        match self.encoding {
+            _ if self.is_container() => avro::container_schema(&self.bytes).map(Some),
+            Encoding::AvroBinary(schema) | Encoding::AvroJson(schema) => {
+                Ok(Some(schema.definition.clone()))
+            }
+            Encoding::Unknown(reason) => Err(Rejection::undecodable(reason)),
+            Encoding::Json | Encoding::Csv(_) | Encoding::MessagePack => Ok(None),
+        }
+    }
+
+    #[inline]
+    pub fn read(&self, target: &mut impl Documents) -> Checked {
+        if self.is_container() {
+            return avro::read_container(&self.bytes, target);
+        }
+        match self.encoding {
+            Encoding::Json => read_all(&mut JsonReader::new(self.text())?, target),
+            Encoding::AvroBinary(schema) => avro::read_datum(schema, &self.bytes, target),
+            Encoding::AvroJson(schema) => {
+                avro::read_datum(schema, &avro::json_to_binary(schema, self.text())?, target)
+            }
+            Encoding::Csv(layout) => {
+                read_all(&mut MsgpackReader::new(&layout.to_msgpack(self.text())?), target)
+            }
+            Encoding::MessagePack => read_all(&mut MsgpackReader::new(&self.bytes), target),
+            Encoding::Unknown(reason) => Err(Rejection::undecodable(reason)),
+        }
+    }
+
+    fn text(&self) -> &[u8] {
+        self.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.bytes)
+    }
+
+    fn is_container(&self) -> bool {
+        self.bytes.starts_with(avro::CONTAINER_MAGIC) && !is_datum(&self.bytes, self.encoding)
+    }
+}
+
+fn is_datum(bytes: &[u8], encoding: &Encoding) -> bool {
+    let Encoding::AvroBinary(schema) = encoding else { return false };
+    let mut reader = avro::AvroReader::new(schema, bytes);
+    reader.skip().is_ok() && reader.at_end()
+}
