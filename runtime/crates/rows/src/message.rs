@@ -21,11 +21,13 @@ pub struct Message {
 pub type MessageKey = (i64, Bytes);
 
 impl Message {
+    #[inline]
     pub fn key(&self) -> MessageKey {
         (self.publish_time_nanos, self.id.clone())
     }
 
     /// About the bytes that the publisher sent.
+    #[inline]
     pub fn size(&self) -> usize {
         self.data.len() + self.ordering_key.len() + self.attributes.0.len()
     }

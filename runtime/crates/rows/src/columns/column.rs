@@ -204,6 +204,7 @@ impl Column {
         items.check_growth(ends[row])
     }
 
+    #[inline]
     pub fn holds_null(&self) -> bool {
         match self {
             Self::LowCardinality(inner) => inner.holds_null(),

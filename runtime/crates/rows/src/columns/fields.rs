@@ -38,6 +38,7 @@ impl FieldTree {
         Self(vec![Field::default()])
     }
 
+    #[inline]
     pub fn all(&self) -> &[Field] {
         &self.0
     }

@@ -171,6 +171,7 @@ impl Plan {
     }
 
     /// Whether anything is taken from a payload's fields.
+    #[inline]
     pub fn reads_fields(&self) -> bool {
         self.fields.all().len() > 1 || self.leftovers.is_some()
     }
@@ -190,6 +191,7 @@ impl Plan {
     }
 
     /// Whether a document that matches no column is kept all the same.
+    #[inline]
     pub(super) fn keeps_unmatched(&self) -> bool {
         self.leftovers.is_some()
             || self.metadata.iter().any(|(_, kind)| *kind == Metadata::RawMessage)

@@ -41,15 +41,18 @@ impl Rows {
         }
     }
 
+    #[inline]
     pub fn plan(&self) -> &Arc<Plan> {
         &self.plan
     }
 
+    #[inline]
     pub fn count(&self) -> usize {
         self.filler.count
     }
 
     /// How many rows the current message has given, held ones included.
+    #[inline]
     pub fn in_message(&self) -> u32 {
         self.row_index
     }
@@ -63,6 +66,7 @@ impl Rows {
     }
 
     /// Keeps the current message's rows. Returns how many it gave, held ones included.
+    #[inline]
     pub fn commit_message(&mut self) -> u32 {
         (self.message_start, self.measured_bytes) = (self.count(), None);
         std::mem::take(&mut self.row_index)
@@ -144,6 +148,7 @@ impl Rows {
         }
     }
 
+    #[inline]
     fn end_row(&mut self, message: &Message, held: &[u32]) -> Checked {
         self.filler.end_row(&self.plan, message, self.row_index)?;
         if held.binary_search(&self.row_index).is_ok() {

@@ -23,6 +23,7 @@ pub struct JsonReader<'a> {
 
 /// Without the last string, which may be long.
 impl Clone for JsonReader<'_> {
+    #[inline]
     fn clone(&self) -> Self {
         Self::starting_at(self.text, self.at)
     }
@@ -38,6 +39,7 @@ impl<'a> JsonReader<'a> {
         Ok(Self::starting_at(text, 0))
     }
 
+    #[inline]
     fn starting_at(text: &'a str, at: usize) -> Self {
         Self { text, at, unescaped: String::new() }
     }
@@ -256,6 +258,7 @@ impl Reader for JsonReader<'_> {
         self.at == self.text.len()
     }
 
+    #[inline]
     fn skip(&mut self) -> Checked {
         match self.peek() {
             b'[' | b'{' => self.with_jiter(|jiter, _| jiter.next_skip()),

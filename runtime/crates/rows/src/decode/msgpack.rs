@@ -15,6 +15,7 @@ pub struct MsgpackReader<'a> {
 }
 
 impl<'a> MsgpackReader<'a> {
+    #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { rest: bytes, key: Vec::new() }
     }
@@ -91,6 +92,7 @@ impl Reader for MsgpackReader<'_> {
         }
     }
 
+    #[inline]
     fn at_end(&mut self) -> bool {
         self.rest.is_empty()
     }

@@ -45,12 +45,14 @@ impl<'a> Payload<'a> {
     }
 
     /// The text, if the payload is meant to be plain JSON.
+    #[inline]
     pub fn json(&self) -> Option<&[u8]> {
         let is_json = matches!(self.encoding, Encoding::Json) && !self.is_container();
         is_json.then(|| self.text())
     }
 
     /// The definition of the payload's Avro schema, if it has one.
+    #[inline]
     pub fn avro_schema(&self) -> Checked<Option<Arc<str>>> {
         match self.encoding {
             _ if self.is_container() => avro::container_schema(&self.bytes).map(Some),
@@ -81,10 +83,12 @@ impl<'a> Payload<'a> {
         }
     }
 
+    #[inline]
     fn text(&self) -> &[u8] {
         self.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.bytes)
     }
 
+    #[inline]
     fn is_container(&self) -> bool {
         self.bytes.starts_with(avro::CONTAINER_MAGIC) && !is_datum(&self.bytes, self.encoding)
     }

@@ -91,6 +91,7 @@ fn skip<R: Reader>(reader: &mut R, depth: usize) -> Checked {
 }
 
 /// Every recursion whose depth the message controls goes through this.
+#[inline]
 pub fn deeper(depth: usize) -> Checked<usize> {
     if depth < MAX_DEPTH { Ok(depth + 1) } else { Err(Rejection::too_deep()) }
 }

@@ -43,6 +43,7 @@ impl Unknown {
     }
 
     /// `may_be_new` is false for a key that was met before, which spares looking up its name.
+    #[inline]
     pub(super) fn key(
         &mut self,
         plan: &Plan,

@@ -69,6 +69,7 @@ impl TimeType {
         i64::try_from(ticks + i128::from(fraction)).map_err(|_| OUT_OF_RANGE)
     }
 
+    #[inline]
     fn in_range(&self, seconds: i64) -> Fit<i64> {
         if self.range.contains(&seconds) { Ok(seconds) } else { Err(OUT_OF_RANGE) }
     }

@@ -38,11 +38,13 @@ pub struct AvroReader<'a> {
 }
 
 impl<'a> AvroReader<'a> {
+    #[inline]
     pub fn new(schema: &'a Schema, bytes: &'a [u8]) -> Self {
         Self::for_block(schema, bytes, FREE_VALUES)
     }
 
     /// A reader for one of a file's blocks, which all draw on the same allowance of values.
+    #[inline]
     pub(super) fn for_block(schema: &'a Schema, bytes: &'a [u8], values_left: usize) -> Self {
         let values_left = values_left + VALUES_PER_BYTE * bytes.len();
         Self { schema, rest: bytes, node: Schema::ROOT, values_left, text: Vec::new() }
@@ -52,6 +54,7 @@ impl<'a> AvroReader<'a> {
         self.values_left
     }
 
+    #[inline]
     pub(super) fn start_next_datum(&mut self) -> Checked {
         self.expect(Schema::ROOT)
     }
@@ -60,6 +63,7 @@ impl<'a> AvroReader<'a> {
         self.rest.len()
     }
 
+    #[inline]
     pub(super) fn finish(&self) -> Checked {
         match self.rest.len() {
             0 => Ok(()),
@@ -214,6 +218,7 @@ impl Reader for AvroReader<'_> {
         self.expect(node).map(|()| Some(name))
     }
 
+    #[inline]
     fn at_end(&mut self) -> bool {
         self.rest.is_empty()
     }
