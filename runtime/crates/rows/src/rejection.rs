@@ -34,6 +34,8 @@ pub struct Rejection {
     pub column: String,
     pub value: Option<String>,
     pub reason: String,
+    /// The value fits its column, but not in one block with the values before it.
+    pub(crate) needs_new_block: bool,
 }
 
 /// The rejection is boxed to keep results small on the hot path.
@@ -42,7 +44,8 @@ pub type Checked<T = ()> = Result<T, Box<Rejection>>;
 impl Rejection {
     #[cold]
     pub fn new(stage: Stage, reason: impl Display) -> Box<Self> {
-        Box::new(Self { stage, column: String::new(), value: None, reason: reason.to_string() })
+        let reason = reason.to_string();
+        Box::new(Self { stage, column: String::new(), value: None, reason, needs_new_block: false })
     }
 
     pub fn undecodable(reason: impl Display) -> Box<Self> {

@@ -163,9 +163,9 @@ impl Column {
     }
 
     /// The columns directly inside this one.
-    pub fn parts(&mut self) -> impl Iterator<Item = &mut Column> {
+    pub fn children(&mut self) -> impl Iterator<Item = &mut Column> {
         use std::slice::from_mut;
-        let parts: [&mut [Column]; 2] = match self {
+        let children: [&mut [Column]; 2] = match self {
             Self::Fixed { .. } | Self::String(_) | Self::Dynamic(_) | Self::Json(_) => {
                 Default::default()
             }
@@ -176,14 +176,14 @@ impl Column {
             Self::Tuple(tuple) => [&mut tuple.elements, &mut []],
             Self::Variant(variant) => [&mut variant.choices, &mut []],
         };
-        parts.into_iter().flatten()
+        children.into_iter().flatten()
     }
 
     /// Says that the rows to come will not share a block with those so far.
     pub fn start_block(&mut self) {
         match self {
             Self::Json(json) => json.start_block(),
-            _ => self.parts().for_each(Self::start_block),
+            _ => self.children().for_each(Self::start_block),
         }
     }
 

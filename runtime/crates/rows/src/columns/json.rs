@@ -190,7 +190,7 @@ impl<'a> Document<'a> {
 fn is_checkable(column: &mut Column) -> bool {
     fn is_definite(column: &mut Column) -> bool {
         !matches!(column, Column::Variant(_) | Column::Dynamic(_))
-            && column.parts().all(is_definite)
+            && column.children().all(is_definite)
     }
     match column {
         Column::Dynamic(_) => true,

@@ -8,10 +8,6 @@ use super::scalar::number::{to_f64, with_digits};
 use crate::decode::Token;
 use crate::rejection::{Checked, Rejection};
 
-/// The reason for a value that fits, but not in one block with those before it.
-pub const CLASH: &str = "the server would change it to the type of another value on the same path; \
-                         give the path a type";
-
 /// What one path's value holds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Shape {
@@ -80,7 +76,12 @@ impl Shapes {
         if (earlier.float && shape.beyond_float)
             || (earlier.arrays | earlier.objects) & shape.nulls != 0
         {
-            return Err(Rejection::unfit(CLASH));
+            let mut clash = Rejection::unfit(
+                "the server would change it to the type of another value on the same path; \
+                 give the path a type",
+            );
+            clash.needs_new_block = true;
+            return Err(clash);
         }
         earlier.float |= shape.float;
         earlier.arrays |= shape.arrays;

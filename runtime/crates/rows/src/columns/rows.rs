@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::column::Column;
 use super::filler::{Filler, UnknownFields};
 use super::fit::unfit;
-use super::json_shape::CLASH;
 use super::native;
 use super::plan::Plan;
 use crate::decode::{Cursor, Reader, Token};
@@ -138,7 +137,7 @@ impl Rows {
     /// Fills a row again in a new block, if a JSON value clashes with those before it.
     fn in_a_block_that_suits(&mut self, mut fill: impl FnMut(&mut Self) -> Checked) -> Checked {
         match fill(self) {
-            Err(error) if error.reason == CLASH => {
+            Err(error) if error.needs_new_block => {
                 self.filler.truncate(self.count());
                 self.block_starts.push(self.count());
                 self.filler.columns.iter_mut().for_each(Column::start_block);
