@@ -1,12 +1,11 @@
 //! From a message's bytes to checked columns, with no I/O.
 //!
 //! [`decode`] reads every format as one stream of tokens, and [`columns`] writes those into a
-//! table's columns or gives a [`rejection`].
+//! table's columns or gives a [`rejection`]. [`types`] is what those columns can be.
 
 pub mod columns;
 pub mod create_table;
 pub mod decode;
-pub mod kind;
 pub mod limits;
 pub mod mapping;
 pub mod message;
@@ -14,3 +13,4 @@ pub mod proposal;
 pub mod protobuf;
 pub mod rejection;
 pub mod sql;
+pub mod types;

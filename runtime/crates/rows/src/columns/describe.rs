@@ -28,7 +28,7 @@ impl Plan {
                 ServerDefault::None if target.holds_null => "NULL",
                 ServerDefault::None => "zero or empty",
             };
-            [target.name.clone(), target.declared_type.clone(), source, if_missing.into()]
+            [target.name.clone(), target.kind.to_string(), source, if_missing.into()]
         });
         rows.collect()
     }

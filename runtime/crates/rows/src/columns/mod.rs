@@ -3,8 +3,10 @@
 //! A table's columns compile into a [`Plan`], and each worker fills its own [`Rows`] from it.
 
 mod column;
+mod definition;
 mod describe;
 mod dynamic;
+mod empty;
 mod fields;
 mod filler;
 mod fit;
@@ -21,11 +23,10 @@ mod rows;
 mod scalar;
 #[cfg(test)]
 mod tests;
-mod types;
 mod variant;
 
+pub use definition::{Calendar, ColumnDefinition, DefaultKind};
 pub use metadata::{MESSAGE_ID, PUBLISH_TIME, ROW_INDEX};
-pub use plan::{ColumnDefinition, DefaultKind, Plan};
+pub use plan::Plan;
 pub use preview::{ShownRow, is_metadata};
 pub use rows::Rows;
-pub use types::{Calendar, TypeReader, split, split_name, unquote};

@@ -8,6 +8,7 @@ use super::column::{Column, span};
 use super::scalar::number::write_low_bytes;
 use super::variant;
 use crate::protobuf::write_varint;
+use crate::types::Type;
 
 /// Which of a column's rows go into a block, in order.
 pub type Selection = [Range<usize>];
@@ -20,17 +21,31 @@ const VARIANT_PLAIN_DISCRIMINATORS: u64 = 0;
 const DYNAMIC_VERSION: u64 = 1;
 const JSON_AS_TEXT: u64 = 1;
 
-/// `columns` gives each one's name, type and values.
-pub fn write_block(columns: &[(&str, &str, &Column)], rows: &Selection, out: &mut Vec<u8>) {
+/// What a block says of a column before its values.
+#[derive(Debug)]
+pub struct Header {
+    name_and_type: Vec<u8>,
+    is_low_cardinality: bool,
+}
+
+impl Header {
+    pub fn new(name: &str, kind: &Type) -> Self {
+        let mut name_and_type = Vec::new();
+        for text in [name, &kind.to_string()] {
+            write_varint(text.len() as u64, &mut name_and_type);
+            name_and_type.extend_from_slice(text.as_bytes());
+        }
+        Self { name_and_type, is_low_cardinality: matches!(kind, Type::LowCardinality(_)) }
+    }
+}
+
+pub fn write_block(columns: &[(&Header, &Column)], rows: &Selection, out: &mut Vec<u8>) {
     let row_count = count(rows);
     write_varint(columns.len() as u64, out);
     write_varint(row_count as u64, out);
-    for (name, kind, column) in columns {
-        for text in [name, kind] {
-            write_varint(text.len() as u64, out);
-            out.extend_from_slice(text.as_bytes());
-        }
-        if row_count > 0 && kind.starts_with("LowCardinality(") {
+    for (header, column) in columns {
+        out.extend_from_slice(&header.name_and_type);
+        if row_count > 0 && header.is_low_cardinality {
             // At the top level, it is filled as a plain column, which is quicker.
             write_u64(LOW_CARDINALITY_VERSION, out);
             write_dictionary(column, rows, out);

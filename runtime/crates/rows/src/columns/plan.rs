@@ -3,44 +3,17 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::Deserialize;
 
 use super::column::Column;
+use super::definition::{Calendar, ColumnDefinition, DefaultKind};
+use super::empty::ColumnMaker;
 use super::fields::{Field, FieldTree};
 use super::metadata::Metadata;
-use super::native;
-use super::types::{Calendar, TypeReader, without_wrappers};
+use super::native::{self, Header};
 use crate::mapping::{FieldsConfig, Mapping};
 use crate::message::Message;
 use crate::rejection::{Rejection, Stage, shorten};
-
-/// A row of `system.columns`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct ColumnDefinition {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub default_kind: DefaultKind,
-    pub default_expression: String,
-}
-
-impl ColumnDefinition {
-    /// Whether what is written to it can be read back.
-    pub fn is_stored(&self) -> bool {
-        matches!(self.default_kind, DefaultKind::None | DefaultKind::Default)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum DefaultKind {
-    #[serde(rename = "")]
-    None,
-    Default,
-    Ephemeral,
-    Materialized,
-    Alias,
-}
+use crate::types::Type;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -58,8 +31,8 @@ pub struct Plan {
 #[derive(Debug)]
 pub(super) struct Target {
     pub name: String,
-    pub declared_type: String,
-    pub sent_type: String,
+    pub kind: Type,
+    pub header: Header,
     pub empty: Column,
     pub holds_null: bool,
     pub default: ServerDefault,
@@ -92,7 +65,7 @@ impl Plan {
         let computed = [DefaultKind::Materialized, DefaultKind::Alias];
         for column in columns.iter().filter(|column| !computed.contains(&column.default_kind)) {
             let config = mapping.columns.get(&column.name).cloned().unwrap_or_default();
-            let added = plan.add(column, &TypeReader { calendar, config: &config });
+            let added = plan.add(column, &ColumnMaker { calendar, config: &config });
             added.with_context(|| format!("column {} of type {}", column.name, column.kind))?;
         }
         if plan.targets.is_empty() {
@@ -108,17 +81,18 @@ impl Plan {
         Ok(plan)
     }
 
-    fn add(&mut self, column: &ColumnDefinition, types: &TypeReader) -> Result<()> {
+    fn add(&mut self, column: &ColumnDefinition, maker: &ColumnMaker) -> Result<()> {
         let index = self.targets.len();
-        let metadata = types.config.attribute.clone().map(Metadata::Attribute);
+        let metadata = maker.config.attribute.clone().map(Metadata::Attribute);
         let metadata = Metadata::for_column(&column.name).or(metadata);
-        let Some(target) = Target::new(column, types) else {
-            if column.default_kind == DefaultKind::None && !column.kind.starts_with("Nullable(") {
+        let Some(target) = Target::new(column, maker) else {
+            if column.default_kind == DefaultKind::None && !matches!(column.kind, Type::Nullable(_))
+            {
                 bail!(
                     "rowmill cannot write this type; give the column a DEFAULT, or make it MATERIALIZED"
                 );
             }
-            self.fields.at(&[&column.name]).unwritable = Some(column.kind.clone());
+            self.fields.at(&[&column.name]).unwritable = Some(column.kind.to_string());
             return Ok(());
         };
         if let Some(metadata) = metadata {
@@ -126,12 +100,12 @@ impl Plan {
             self.metadata.push((index, metadata));
         } else if self.policy.keep_unknown_in.as_ref() == Some(&column.name) {
             if !matches!(target.empty, Column::Json(_) | Column::Map { .. })
-                && !target.sent_type.contains("String")
+                && !target.kind.holds_text()
             {
                 bail!("fields.keep_unknown_in needs a JSON, String or Map column");
             }
             self.leftovers = Some(index);
-        } else if let Some(path) = &types.config.path {
+        } else if let Some(path) = &maker.config.path {
             self.fields.at(&path.keys()).columns.push(index);
         } else {
             self.fields.at(&[&column.name]).columns.push(index);
@@ -164,7 +138,7 @@ impl Plan {
     /// A block without rows, with which the server checks an insert's rights and columns.
     pub fn empty_block(&self) -> Vec<u8> {
         let columns: Vec<_> =
-            self.targets.iter().map(|target| target.with(&target.empty)).collect();
+            self.targets.iter().map(|target| (&target.header, &target.empty)).collect();
         let mut block = Vec::new();
         native::write_block(&columns, &[], &mut block);
         block
@@ -199,9 +173,9 @@ impl Plan {
 }
 
 impl Target {
-    fn new(column: &ColumnDefinition, types: &TypeReader) -> Option<Self> {
-        let mut sent_type = without_wrappers(&column.kind).to_owned();
-        let mut empty = types.column(&sent_type)?;
+    fn new(column: &ColumnDefinition, maker: &ColumnMaker) -> Option<Self> {
+        let mut sent_type = column.kind.values().clone();
+        let mut empty = maker.column(&sent_type)?;
         let holds_null = empty.holds_null();
         let default = match (column.default_kind, &empty) {
             (DefaultKind::None, _) => ServerDefault::None,
@@ -211,17 +185,14 @@ impl Target {
         };
         if default == ServerDefault::ByNull {
             // With no dictionary, even for LowCardinality: the server makes that after the DEFAULTs.
-            sent_type = format!("Nullable({sent_type})");
+            sent_type = Type::Nullable(sent_type.into());
             empty = Column::Nullable { nulls: Vec::new(), inner: Box::new(empty) };
-        } else if column.kind.starts_with("LowCardinality(") {
-            sent_type = format!("LowCardinality({sent_type})");
+        } else if let Type::LowCardinality(_) = column.kind {
+            sent_type = Type::LowCardinality(sent_type.into());
         }
-        let (name, declared_type) = (column.name.clone(), column.kind.clone());
-        Some(Self { name, declared_type, sent_type, empty, holds_null, default })
-    }
-
-    pub fn with<'a>(&'a self, values: &'a Column) -> (&'a str, &'a str, &'a Column) {
-        (&self.name, &self.sent_type, values)
+        let (name, kind) = (column.name.clone(), column.kind.clone());
+        let header = Header::new(&name, &sent_type);
+        Some(Self { name, kind, header, empty, holds_null, default })
     }
 
     /// Names this column, and its type, in the rejection of one of its values.
@@ -230,7 +201,7 @@ impl Target {
         const QUOTED_TYPE_BYTES: usize = 100;
         let mut error = error.within(&self.name);
         if error.stage == Stage::Convert && error.value.is_some() {
-            let kind = shorten(&self.declared_type, QUOTED_TYPE_BYTES);
+            let kind = shorten(&self.kind.to_string(), QUOTED_TYPE_BYTES);
             error.reason = format!("{} ({kind})", error.reason);
         }
         error

@@ -31,7 +31,7 @@ impl Rows {
     pub fn new(plan: Arc<Plan>) -> Self {
         Self {
             filler: Filler::new(&plan),
-            has_json: plan.targets.iter().any(|target| target.sent_type.contains("JSON")),
+            has_json: plan.targets.iter().any(|target| target.kind.holds_json()),
             block_starts: Vec::new(),
             plan,
             message_start: 0,
@@ -173,7 +173,7 @@ impl Rows {
         for (omitted, rows) in self.blocks(keep_order) {
             let columns = self.plan.targets.iter().zip(&self.filler.columns).enumerate();
             let sent = columns.filter(|(index, _)| !omitted.contains(index));
-            let sent: Vec<_> = sent.map(|(_, (target, values))| target.with(values)).collect();
+            let sent: Vec<_> = sent.map(|(_, (target, values))| (&target.header, values)).collect();
             native::write_block(&sent, &rows, out);
         }
         self.filler.truncate(0);

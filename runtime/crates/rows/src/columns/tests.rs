@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Calendar, ColumnDefinition, DefaultKind, Plan, Rows};
+use super::{Calendar, ColumnDefinition, Plan, Rows};
 use crate::decode::avro::{self, Schema};
 use crate::decode::{Documents, Encoding, MsgpackReader, MsgpackWriter, Payload, Reader, read_all};
 use crate::mapping::Mapping;
 use crate::message::Message;
 use crate::rejection::Checked;
+use crate::types::Type;
 
 const ROUNDS: usize = 30;
 
@@ -75,12 +76,8 @@ impl Documents for Rows {
 }
 
 fn table(columns: &[(&str, &str)]) -> Rows {
-    let columns = columns.iter().map(|(name, kind)| ColumnDefinition {
-        name: (*name).into(),
-        kind: (*kind).into(),
-        default_kind: DefaultKind::None,
-        default_expression: String::new(),
-    });
+    let columns =
+        columns.iter().map(|(name, kind)| ColumnDefinition::new(*name, Type::parse(kind)));
     let calendar = Calendar { server_zone: "UTC".into(), wide: true };
     let plan = Plan::new(&columns.collect::<Vec<_>>(), &calendar, &Mapping::default());
     Rows::new(Arc::new(plan.unwrap()))

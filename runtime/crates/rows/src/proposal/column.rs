@@ -1,26 +1,14 @@
 //! What both kinds of proposal are made of.
 
+use crate::types::Type;
+
 /// A column's name and type.
-pub type Column = (String, String);
-
-/// Containers cannot be Nullable. For them, null is empty.
-pub fn nullable(kind: String) -> String {
-    match kind.as_str() {
-        "LowCardinality(String)" => "LowCardinality(Nullable(String))".into(),
-        _ if is_container(&kind) => kind,
-        _ => format!("Nullable({kind})"),
-    }
-}
-
-fn is_container(kind: &str) -> bool {
-    ["Array(", "Map(", "Tuple(", "JSON"].iter().any(|container| kind.starts_with(container))
-}
+pub type Column = (String, Type);
 
 /// An array with nulls among its containers is kept as JSON text, which alone holds it exactly.
-pub fn array(items: String, has_nulls: bool) -> String {
-    match has_nulls {
-        true if is_container(&items) => "String".into(),
-        true => format!("Array({})", nullable(items)),
-        false => format!("Array({items})"),
+pub fn array(items: Type, has_nulls: bool) -> Type {
+    match has_nulls && items.is_container() {
+        true => Type::String,
+        false => Type::Array(items.with_null(has_nulls).into()),
     }
 }

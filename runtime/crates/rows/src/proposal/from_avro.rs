@@ -4,8 +4,8 @@ use anyhow::{Result, bail};
 use apache_avro::Schema;
 use apache_avro::schema::{Name, NamesRef, RecordSchema, ResolvedSchema};
 
-use super::column::{Column, array, nullable};
-use crate::sql;
+use super::column::{Column, array};
+use crate::types::{Element, Type};
 
 /// Types that refer to each other can unfold without end. Past this many, values are JSON text.
 const MAX_RECORDS: usize = 1000;
@@ -42,63 +42,62 @@ impl<'a> Types<'a> {
         fields
     }
 
-    fn field(&mut self, schema: &'a Schema) -> String {
+    fn field(&mut self, schema: &'a Schema) -> Type {
         match self.optional(schema) {
             // A missing Tuple would be made up of zeros.
-            (kind, true) if kind.starts_with("Tuple(") => "JSON".into(),
-            (kind, true) => nullable(kind),
-            (kind, false) => kind,
+            (Type::Tuple(_), true) => Type::JSON,
+            (kind, has_null) => kind.with_null(has_null),
         }
     }
 
     /// The type without its null, and whether it had one.
-    fn optional(&mut self, schema: &'a Schema) -> (String, bool) {
+    fn optional(&mut self, schema: &'a Schema) -> (Type, bool) {
         let Schema::Union(union) = schema else {
             return (self.plain(schema), *schema == Schema::Null);
         };
         let branches: Vec<_> =
             union.variants().iter().filter(|branch| **branch != Schema::Null).collect();
-        let kind = if let [only] = branches[..] { self.plain(only) } else { "String".into() };
+        let kind = if let [only] = branches[..] { self.plain(only) } else { Type::String };
         (kind, union.is_nullable())
     }
 
-    fn plain(&mut self, schema: &'a Schema) -> String {
-        let kind = match schema {
-            Schema::Boolean => "Bool",
-            Schema::Int | Schema::TimeMillis => "Int32",
-            Schema::Long | Schema::TimeMicros => "Int64",
-            Schema::Float => "Float32",
-            Schema::Double => "Float64",
-            Schema::Uuid(_) => "UUID",
+    fn plain(&mut self, schema: &'a Schema) -> Type {
+        match schema {
+            Schema::Boolean => Type::Bool,
+            Schema::Int | Schema::TimeMillis => Type::int(32),
+            Schema::Long | Schema::TimeMicros => Type::int(64),
+            Schema::Float => Type::Float32,
+            Schema::Double => Type::Float64,
+            Schema::Uuid(_) => Type::Uuid,
             // New symbols need no ALTER.
-            Schema::Enum(_) => "LowCardinality(String)",
-            Schema::Date => "Date32",
-            Schema::TimestampMillis | Schema::LocalTimestampMillis => "DateTime64(3, 'UTC')",
-            Schema::TimestampMicros | Schema::LocalTimestampMicros => "DateTime64(6, 'UTC')",
-            Schema::TimestampNanos | Schema::LocalTimestampNanos => "DateTime64(9, 'UTC')",
-            Schema::Duration(_) => "Tuple(months UInt32, days UInt32, milliseconds UInt32)",
-            Schema::Fixed(fixed) if fixed.size > 0 => &format!("FixedString({})", fixed.size),
-            Schema::Decimal(decimal) if decimal.precision.get() <= 76 => {
-                &format!("Decimal({}, {})", decimal.precision, decimal.scale)
+            Schema::Enum(_) => Type::LowCardinality(Type::String.into()),
+            Schema::Date => Type::Date32,
+            Schema::TimestampMillis | Schema::LocalTimestampMillis => Type::utc(3),
+            Schema::TimestampMicros | Schema::LocalTimestampMicros => Type::utc(6),
+            Schema::TimestampNanos | Schema::LocalTimestampNanos => Type::utc(9),
+            Schema::Duration(_) => {
+                Type::parse("Tuple(months UInt32, days UInt32, milliseconds UInt32)")
             }
-            Schema::Map(map) => &format!("Map(String, {})", self.field(&map.types)),
+            Schema::Fixed(fixed) if fixed.size > 0 => Type::FixedString(fixed.size),
+            Schema::Decimal(decimal)
+                if let Ok(precision @ ..=76) = u8::try_from(decimal.precision.get())
+                    && let Ok(scale) = u8::try_from(decimal.scale) =>
+            {
+                Type::Decimal { precision, scale }
+            }
+            Schema::Map(map) => Type::Map(Type::String.into(), self.field(&map.types).into()),
             Schema::Array(list) => {
                 let (items, has_nulls) = self.optional(&list.items);
-                return array(items, has_nulls);
+                array(items, has_nulls)
             }
             Schema::Ref { name } if !self.open.contains(&name) && self.records < MAX_RECORDS => {
-                return self.named.get(name).map_or("String".into(), |schema| self.plain(schema));
+                self.named.get(name).map_or(Type::String, |schema| self.plain(schema))
             }
             Schema::Record(record) if !record.fields.is_empty() => {
-                let elements: Vec<_> = self
-                    .fields(record)
-                    .iter()
-                    .map(|(name, kind)| format!("{} {kind}", sql::name(name)))
-                    .collect();
-                &format!("Tuple({})", elements.join(", "))
+                let fields = self.fields(record).into_iter();
+                Type::Tuple(fields.map(|(name, kind)| Element::named(name, kind)).collect())
             }
-            _ => "String",
-        };
-        kind.into()
+            _ => Type::String,
+        }
     }
 }

@@ -6,9 +6,10 @@ use std::net::IpAddr;
 use foldhash::HashMap;
 use jiff::fmt::temporal::Pieces;
 
-use super::column::{Column, array, nullable};
+use super::column::{Column, array};
 use crate::decode::{Reader, Token, deeper};
 use crate::rejection::Checked;
+use crate::types::Type;
 
 /// Text with few distinct values in at least this many samples is LowCardinality.
 const ENOUGH_SAMPLES: usize = 20;
@@ -89,15 +90,14 @@ impl Shape {
 
     pub fn columns(&self) -> Vec<Column> {
         let column = |(name, shape): &(String, Shape)| {
-            let kind = shape.kind(name);
-            (name.clone(), if shape.values < self.objects { nullable(kind) } else { kind })
+            (name.clone(), shape.kind(name).with_null(shape.values < self.objects))
         };
         self.fields.iter().filter(|(name, _)| !name.is_empty()).map(column).collect()
     }
 
-    fn kind(&self, name: &str) -> String {
+    fn kind(&self, name: &str) -> Type {
         let (Some(narrowest), Some(widest)) = (self.kinds.first(), self.kinds.last()) else {
-            return "String".into();
+            return Type::String;
         };
         let names_time = ["ts", "time"].contains(&name)
             || TIME_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
@@ -105,34 +105,32 @@ impl Shape {
             && self.distinct.len() * 4 <= self.values
             && self.distinct.len() < MAX_DISTINCT;
         match (narrowest, widest) {
-            (Kind::Bool, Kind::Bool) => "Bool".into(),
-            (Kind::Epoch(_), Kind::Epoch(digits)) if names_time => {
-                format!("DateTime64({}, 'UTC')", (*digits).max(3))
+            (Kind::Bool, Kind::Bool) => Type::Bool,
+            (Kind::Epoch(_), Kind::Epoch(digits)) if names_time => Type::utc((*digits).max(3)),
+            (Kind::Bool, _) => Type::String,
+            (_, Kind::Epoch(_) | Kind::Int64) => Type::int(64),
+            (_, Kind::UInt64) => Type::uint(64),
+            (_, Kind::Int256) => Type::int(256),
+            (_, Kind::Float) => Type::Float64,
+            (_, Kind::Decimal(scale)) => {
+                Type::Decimal { precision: 76, scale: (*scale).clamp(18, 38) as u8 }
             }
-            (Kind::Bool, _) => "String".into(),
-            (_, Kind::Epoch(_) | Kind::Int64) => "Int64".into(),
-            (_, Kind::UInt64) => "UInt64".into(),
-            (_, Kind::Int256) => "Int256".into(),
-            (_, Kind::Float) => "Float64".into(),
-            (_, Kind::Decimal(scale)) => format!("Decimal(76, {})", (*scale).clamp(18, 38)),
-            (Kind::Uuid, Kind::Uuid) => "UUID".into(),
-            (Kind::Ip, Kind::Ip) => "IPv6".into(),
-            (Kind::Date, Kind::Date) => "Date32".into(),
-            (Kind::Date | Kind::DateTime(_), Kind::DateTime(digits)) => {
-                format!("DateTime64({digits}, 'UTC')")
-            }
-            (Kind::Text, Kind::Text) if is_repetitive => "LowCardinality(String)".into(),
+            (Kind::Uuid, Kind::Uuid) => Type::Uuid,
+            (Kind::Ip, Kind::Ip) => Type::Ipv6,
+            (Kind::Date, Kind::Date) => Type::Date32,
+            (Kind::Date | Kind::DateTime(_), Kind::DateTime(digits)) => Type::utc(*digits),
+            (Kind::Text, Kind::Text) if is_repetitive => Type::LowCardinality(Type::String.into()),
             (Kind::Array, Kind::Array) => match &self.items {
                 Some(items) => array(items.kind(""), items.has_null),
-                None => "Array(String)".into(),
+                None => Type::Array(Type::String.into()),
             },
             (Kind::Object, Kind::Object)
                 if self.fields.iter().all(|(_, field)| field.is_text()) =>
             {
-                "Map(String, String)".into()
+                Type::Map(Type::String.into(), Type::String.into())
             }
-            (Kind::Object, Kind::Object) => "JSON".into(),
-            _ => "String".into(),
+            (Kind::Object, Kind::Object) => Type::JSON,
+            _ => Type::String,
         }
     }
 

@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::sql_parts::{self, Part, spell};
-use super::type_names::spell_type;
-use crate::columns::{ColumnDefinition, DefaultKind, unquote};
+use crate::columns::{ColumnDefinition, DefaultKind};
+use crate::sql::terms::{self, Term};
+use crate::sql::unquote;
+use crate::types::Type;
 
 /// What may follow a column's type, and so ends its DEFAULT.
 const CLAUSES: [&str; 6] = ["COMMENT", "CODEC", "TTL", "STATISTICS", "SETTINGS", "PRIMARY"];
@@ -21,13 +22,14 @@ pub struct TableFile {
 }
 
 pub fn parse(sql: &str) -> Result<Vec<TableFile>> {
-    let parts = sql_parts::parse(&unescape(sql.trim_start_matches('\u{feff}')))?;
+    let sql = unescape(sql.trim_start_matches('\u{feff}'));
+    let terms = terms::parse(&sql)?;
     let mut tables = Vec::new();
     // SHOW CREATE TABLE ends its answer with no semicolon.
     let statements =
-        (parts.split(|part| part.is(";"))).flat_map(|parts| parts.chunk_by(|_, b| !b.is("CREATE")));
+        (terms.split(|term| term.is(";"))).flat_map(|terms| terms.chunk_by(|_, b| !b.is("CREATE")));
     for statement in statements {
-        let has = |word, among| statement.iter().take(among).any(|part| part.is(word));
+        let has = |word, among| statement.iter().take(among).any(|term| term.is(word));
         ensure!(
             !(has("ALTER", 1) && has("COLUMN", statement.len())),
             "it alters a column; give the table as SHOW CREATE TABLE prints it"
@@ -49,16 +51,20 @@ fn unescape(sql: &str) -> String {
     sql.split_inclusive('\n').map(line).collect()
 }
 
-fn parse_table(statement: &[Part], earlier: &[TableFile]) -> Result<TableFile> {
-    let before = |parts: &[Part], words: &[&str]| {
-        let ends = |part: &Part| part.token().is_none() || words.iter().any(|word| part.is(word));
-        parts.iter().position(ends).unwrap_or(parts.len())
+fn parse_table(statement: &[Term], earlier: &[TableFile]) -> Result<TableFile> {
+    let before = |terms: &[Term], words: &[&str]| {
+        let ends = |term: &Term| term.items.is_some() || term.is_any(words);
+        terms.iter().position(ends).unwrap_or(terms.len())
     };
-    let last_name = |parts: &[Part]| parts.last().map(Part::name).unwrap_or_default();
+    let last_name = |terms: &[Term]| match terms.last() {
+        Some(name) if name.is_quoted_name() => name.name(),
+        // An unquoted `database.table` is one word.
+        name => name.and_then(|name| name.text.rsplit('.').next()).unwrap_or_default().into(),
+    };
     let (head, body) = statement.split_at(before(statement, &["AS", "ENGINE"]));
     let name = last_name(&head[..before(head, &["ON", "UUID"])]);
     let columns = match body {
-        [Part::List(elements), ..] => {
+        [Term { items: Some(elements), .. }, ..] => {
             let columns = elements.iter().filter(|element| is_column(element));
             let columns = columns.map(|element| parse_column(element)).collect::<Result<Vec<_>>>();
             columns.with_context(|| format!("table {name}"))?.concat()
@@ -75,67 +81,65 @@ fn parse_table(statement: &[Part], earlier: &[TableFile]) -> Result<TableFile> {
     Ok(TableFile { name, columns })
 }
 
-fn is_column(element: &[Part]) -> bool {
+fn is_column(element: &[Term]) -> bool {
     match element {
         [] => false,
         [_, key, ..] if key.is("KEY") => false,
-        [first, ..] => !["INDEX", "PROJECTION", "CONSTRAINT"].iter().any(|word| first.is(word)),
+        [first, ..] => !first.is_any(&["INDEX", "PROJECTION", "CONSTRAINT"]),
     }
 }
 
 /// A Nested is several columns.
-fn parse_column(element: &[Part]) -> Result<Vec<ColumnDefinition>> {
+fn parse_column(element: &[Term]) -> Result<Vec<ColumnDefinition>> {
     let (name, rest) = parse_name(element)?;
-    let rest =
-        rest.split(|part| CLAUSES.iter().any(|clause| part.is(clause))).next().unwrap_or_default();
+    let rest = rest.split(|term| term.is_any(&CLAUSES)).next().unwrap_or_default();
     let default = rest
         .iter()
         .enumerate()
-        .find_map(|(at, part)| Some((at, DEFAULT_KINDS.iter().find(|(word, _)| part.is(word))?.1)));
+        .find_map(|(at, term)| Some((at, DEFAULT_KINDS.iter().find(|(word, _)| term.is(word))?.1)));
     let (at, default_kind) = default.unwrap_or((rest.len(), DefaultKind::None));
     let (kind, null_before) = without_nullability(&rest[..at]);
     let (expression, null_after) = without_nullability(rest.get(at + 1..).unwrap_or_default());
     let default_expression = match expression {
-        [null] if null.is("NULL") => "NULL".into(),
-        expression => spell(expression),
+        [null] if null.is("NULL") => "NULL",
+        expression => terms::text(expression),
     };
     let column = |name, kind| ColumnDefinition {
         name,
         kind,
         default_kind,
-        default_expression: default_expression.clone(),
+        default_expression: default_expression.into(),
     };
     match kind {
         [] if matches!(default_kind, DefaultKind::Materialized | DefaultKind::Alias) => Ok(vec![]),
         [] => bail!("the column {name} needs its type written out"),
-        [nested, Part::List(members)] if nested.is("Nested") => (members.iter())
-            .filter(|member| !member.is_empty())
+        [nested, Term { items: Some(members), .. }] if nested.is("Nested") => (members.iter())
             .map(|member| {
                 let (member, kind) = parse_name(member)?;
-                Ok(column(format!("{name}.{member}"), format!("Array({})", spell_type(kind)?)))
+                Ok(column(format!("{name}.{member}"), Type::Array(Type::from_sql(kind)?.into())))
             })
             .collect(),
         _ if null_before || null_after => {
-            Ok(vec![column(name, format!("Nullable({})", spell_type(kind)?))])
+            Ok(vec![column(name, Type::Nullable(Type::from_sql(kind)?.into()))])
         }
-        _ => Ok(vec![column(name, spell_type(kind)?)]),
+        _ => Ok(vec![column(name, Type::from_sql(kind)?)]),
     }
 }
 
 /// Takes a last NULL or NOT NULL off a type or a DEFAULT. Says whether it was NULL.
-fn without_nullability(parts: &[Part]) -> (&[Part], bool) {
-    match parts {
+fn without_nullability<'a>(terms: &'a [Term<'a>]) -> (&'a [Term<'a>], bool) {
+    match terms {
         [rest @ .., not, null] if not.is("NOT") && null.is("NULL") => (rest, false),
-        [.., last, null] if null.is("NULL") && !last.is("IS") => (&parts[..parts.len() - 1], true),
-        _ => (parts, false),
+        [.., last, null] if null.is("NULL") && !last.is("IS") => (&terms[..terms.len() - 1], true),
+        _ => (terms, false),
     }
 }
 
-fn parse_name(parts: &[Part]) -> Result<(String, &[Part])> {
-    let (name, rest) = parts.split_first().context("a column has no name")?;
-    let written = name.token().unwrap_or_default();
+fn parse_name<'a>(terms: &'a [Term<'a>]) -> Result<(String, &'a [Term<'a>])> {
+    let (name, rest) = terms.split_first().context("a column has no name")?;
+    let written = name.text;
     ensure!(
-        written.starts_with(['`', '"']) || !written.contains('.'),
+        name.is_quoted_name() || !written.contains('.'),
         "the column {written} has a dot, so its name needs backquotes"
     );
     Ok((name.name(), rest))
