@@ -10,6 +10,7 @@ mod payloads;
 mod random;
 mod rejected_rows;
 mod round_trip;
+mod type_names;
 
 use crate::support::{Result, Stack, attribute};
 

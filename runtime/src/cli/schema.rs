@@ -13,6 +13,7 @@ use rowmill_rows::mapping::{FieldsConfig, Mapping};
 use rowmill_rows::proposal::{Column, Shape, avro_columns};
 use rowmill_rows::rejection::lies_in_column;
 use rowmill_rows::sql;
+use rowmill_rows::types::Type;
 use rowmill_sandbox::Module;
 
 use super::arguments::SampleFiles;
@@ -89,12 +90,11 @@ fn from_samples(
     for Sample { message, .. } in samples {
         while let Some((_, rejection)) = mill.run_one(message, &recipe).rejected.pop()
             && let Some((_, kind)) = tables.values_mut().flatten().find(|(name, kind)| {
-                let is_text = kind.ends_with("Nullable(String)") || kind == "String";
+                let is_text = *kind.plain() == Type::String;
                 lies_in_column(&rejection.column, name) && !is_text
             })
         {
-            *kind =
-                if kind.starts_with("Nullable(") { "Nullable(String)" } else { "String" }.into();
+            *kind = Type::String.with_null(kind.is_nullable());
             recipe = recipe_with(statements(&tables))?;
         }
     }

@@ -6,6 +6,7 @@ use rowmill_engine::store::HeldRows;
 use rowmill_rows::columns::{MESSAGE_ID, PUBLISH_TIME, ROW_INDEX};
 use rowmill_rows::message::Message;
 use rowmill_rows::sql;
+use rowmill_rows::types::Type;
 use serde::Deserialize;
 
 use crate::definition::Definition;
@@ -27,17 +28,19 @@ impl Identity {
         let kind = |name: &str| {
             let column =
                 table.columns.iter().find(|column| column.name == name && column.is_stored());
-            column.map(|column| column.kind.as_str())
+            column.map(|column| &column.kind)
         };
         let time_type = kind(PUBLISH_TIME)?;
-        let digits = match time_type.strip_prefix("DateTime")?.strip_prefix("64(") {
-            Some(rest) => rest.chars().next()?.to_digit(10)?,
-            None => 0,
+        let digits = match time_type {
+            Type::DateTime { .. } => 0,
+            Type::DateTime64 { digits, .. } => u32::from(*digits),
+            _ => return None,
         };
-        let is_usable = kind(MESSAGE_ID)?.contains("String")
-            && kind(ROW_INDEX)?.contains("Int")
+        let is_usable = kind(MESSAGE_ID)?.holds_text()
+            && kind(ROW_INDEX)?.any(|kind| matches!(kind, Type::Integer { .. }))
             && KEEP_ROWS.contains(&table.family());
-        is_usable.then(|| Self { time_type: time_type.into(), tick_nanos: 10_i64.pow(9 - digits) })
+        is_usable
+            .then(|| Self { time_type: time_type.to_string(), tick_nanos: 10_i64.pow(9 - digits) })
     }
 
     /// Each of `messages` that has rows in the table, by its position, with those rows' indexes in order.

@@ -3,14 +3,15 @@
 use rowmill_rows::columns::{PUBLISH_TIME, is_metadata};
 use rowmill_rows::proposal::Column;
 use rowmill_rows::sql;
+use rowmill_rows::types::Type;
 
 use crate::exactly_once::{IDENTITY_COLUMNS, PROJECTION, WINDOW, with_note_on_deletes};
 
 /// A MergeTree in time order, ready for exactly-once delivery.
 pub fn create_table(table: &str, columns: &[Column]) -> String {
     let columns = columns.iter().filter(|(name, _)| !is_metadata(name));
-    let first_of = |kind: &str| columns.clone().find(|(_, found)| found.starts_with(kind));
-    let time = first_of("DateTime").map(|(name, _)| sql::name(name));
+    let time = columns.clone().find(|(_, kind)| matches!(kind, Type::DateTime64 { .. }));
+    let time = time.map(|(name, _)| sql::name(name));
     let mut elements: Vec<_> =
         columns.map(|(name, kind)| format!("{} {kind}", sql::name(name))).collect();
     elements.extend(IDENTITY_COLUMNS.map(|(name, kind)| format!("{name} {kind}")));

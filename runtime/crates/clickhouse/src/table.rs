@@ -72,7 +72,7 @@ impl Table {
         let is_written = |name: &str| self.plan.column_names().any(|written| written == name);
         let mut columns = self.definition.columns.iter();
         // An insert of no rows would pass, and every real one would be taken for bad data.
-        if let Some(column) = columns.find(|each| holds_json(&each.kind) && is_written(&each.name))
+        if let Some(column) = columns.find(|each| each.kind.holds_json() && is_written(&each.name))
             && !server.has_setting("output_format_native_write_json_as_string").await?
         {
             return Err(Failure::operator(format!(
@@ -88,21 +88,5 @@ impl Table {
             .await
             .map_err(|failed| failed.failure)?;
         self.held_rows(server, &[&Default::default()]).await.map(drop)
-    }
-}
-
-fn holds_json(kind: &str) -> bool {
-    let unquoted = kind.split(['\'', '`']).step_by(2);
-    unquoted.flat_map(|text| text.split(['(', ')', ',', ' '])).any(|word| word == "JSON")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn json_is_told_from_names_that_hold_the_word() {
-        assert!(["JSON", "Array(JSON(a UInt8))", "Tuple(a JSON)"].into_iter().all(holds_json));
-        assert!(!["Enum8('JSON' = 1)", "Tuple(rawJSON String)"].into_iter().any(holds_json));
     }
 }

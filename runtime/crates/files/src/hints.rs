@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rowmill_rows::columns::{Calendar, ColumnDefinition, is_metadata};
 use rowmill_rows::decode::csv::Kind;
 use rowmill_rows::mapping::Mapping;
+use rowmill_rows::types::Type;
 
 pub struct Hints {
     /// Each field that feeds a column, under its name as [`fold`] gives it.
@@ -65,33 +66,23 @@ fn fold(name: &str) -> String {
     name.to_lowercase().replace([' ', '\u{a0}', '_', '-', '\n', '\r'], "")
 }
 
-fn kind(declared: &str) -> Kind {
-    let mut names = declared.split(['(', ')', ',']).map(str::trim);
-    let mut name = names.next().unwrap_or_default();
-    while let Some(skipped) = match name {
-        "Nullable" | "LowCardinality" => Some(0),
-        "SimpleAggregateFunction" => Some(1),
-        _ => None,
-    } {
-        name = names.nth(skipped).unwrap_or_default();
-    }
-    match name.trim_end_matches(|character: char| character.is_ascii_digit()) {
-        "String" | "FixedString" => Kind::Text,
-        "Int" | "UInt" => Kind::Integer,
-        "Float" | "BFloat" | "Decimal" => Kind::Fraction,
-        "Bool" => Kind::Bool,
-        "Array" | "Map" | "Tuple" | "Nested" | "JSON" | "Point" => Kind::Nested,
-        "Variant" | "Dynamic" => Kind::Unknown,
+fn kind(declared: &Type) -> Kind {
+    match declared.plain() {
+        Type::String | Type::FixedString(_) => Kind::Text,
+        Type::Integer { .. } => Kind::Integer,
+        Type::Float32 | Type::Float64 | Type::BFloat16 | Type::Decimal { .. } => Kind::Fraction,
+        Type::Bool => Kind::Bool,
+        Type::Geo { arrays: 0, .. } => Kind::Nested,
+        plain if plain.is_container() => Kind::Nested,
+        Type::Variant(_) | Type::Dynamic { .. } => Kind::Unknown,
         _ => Kind::Other,
     }
 }
 
 /// Whether any DateTime in the type is in a zone other than UTC.
-fn has_other_zone(declared: &str, server_zone: &str) -> bool {
-    declared.split("DateTime").skip(1).any(|rest| {
-        let arguments =
-            rest.trim_start_matches("64").strip_prefix('(').and_then(|rest| rest.split(')').next());
-        let zone = arguments.and_then(|arguments| arguments.split('\'').nth(1));
-        !matches!(zone.unwrap_or(server_zone), "UTC" | "Etc/UTC")
+fn has_other_zone(declared: &Type, server_zone: &str) -> bool {
+    declared.any(|kind| {
+        let (Type::DateTime { zone } | Type::DateTime64 { zone, .. }) = kind else { return false };
+        !matches!(zone.as_deref().unwrap_or(server_zone), "UTC" | "Etc/UTC")
     })
 }

@@ -19,7 +19,7 @@ pub fn name(base: &str) -> String {
 
 /// Tells whether a view was made for the journal's present columns.
 pub fn comment(journal: &Layout) -> String {
-    let columns: Vec<_> = journal.columns.iter().map(|c| (&c.name, &c.kind)).collect();
+    let columns: Vec<_> = journal.columns.iter().map(|c| (&c.name, c.kind.to_string())).collect();
     format!("{MARK}{:x}", foldhash::quality::FixedState::default().hash_one(columns))
 }
 

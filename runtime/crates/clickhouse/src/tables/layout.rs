@@ -6,8 +6,8 @@ use rowmill_abi::declare::{
     CHANGED_AT, Declaration, IS_DELETED, KEY, MOVED_FROM, Mode, OVERRIDES_UNTIL, UNCHANGED, VERSION,
 };
 use rowmill_rows::columns::{ColumnDefinition, DefaultKind, PUBLISH_TIME, is_metadata};
-use rowmill_rows::kind::Kind;
 use rowmill_rows::rejection::shorten;
+use rowmill_rows::types::Type;
 
 use crate::exactly_once::IDENTITY_COLUMNS;
 
@@ -43,7 +43,7 @@ impl Layout {
         let mut layout = Self { columns: Vec::new(), key: key.clone(), mode: *mode, comment };
         for (name, text) in columns {
             check_name(name)?;
-            let kind = Kind::parse(text).ok_or_else(|| {
+            let kind = Type::parse(text).declarable().ok_or_else(|| {
                 format!("{:?}, the type of {name:?}, cannot be declared", shorten(text, 200))
             })?;
             if layout.column(name).is_some() || is_metadata(name) || name.starts_with(ALIAS_PREFIX)
@@ -53,15 +53,15 @@ impl Layout {
             let is_required = layout.is_required(name);
             let kind = if is_required { kind.with_null(false) } else { kind };
             let fits = match name.as_str() {
-                _ if *mode == Mode::Append => !is_required || kind.is_scalar(),
-                VERSION => kind.is_unsigned(),
-                IS_DELETED => kind.to_string() == "UInt8",
-                _ => !is_required || kind.is_scalar(),
+                _ if *mode == Mode::Append => !is_required || !kind.is_container(),
+                VERSION => matches!(kind, Type::Integer { signed: false, .. }),
+                IS_DELETED => kind == Type::uint(8),
+                _ => !is_required || !kind.is_container(),
             };
             if !fits {
                 return Err(format!("the column {name:?} cannot be of the type {kind}"));
             }
-            layout.add(name, &kind.to_string());
+            layout.add(name, kind);
         }
         let distinct: BTreeSet<_> =
             key.iter().filter_map(|name| layout.column(name)).map(|c| &c.name).collect();
@@ -91,7 +91,7 @@ impl Layout {
                 (PUBLISH_TIME, "DateTime64(3, 'UTC')"),
             ],
         };
-        own.iter().for_each(|(name, kind)| self.add(name, kind));
+        own.iter().for_each(|(name, kind)| self.add(name, Type::parse(kind)));
     }
 
     pub fn is_managed(&self) -> bool {
@@ -114,14 +114,9 @@ impl Layout {
             || self.mode != Mode::Append && [VERSION, IS_DELETED].contains(&name)
     }
 
-    fn add(&mut self, name: &str, kind: &str) {
+    fn add(&mut self, name: &str, kind: Type) {
         if self.column(name).is_none() {
-            self.columns.push(ColumnDefinition {
-                name: name.into(),
-                kind: kind.into(),
-                default_kind: DefaultKind::None,
-                default_expression: String::new(),
-            });
+            self.columns.push(ColumnDefinition::new(name, kind));
         }
     }
 
@@ -132,22 +127,22 @@ impl Layout {
         let is_fixed =
             |name: &str| self.is_required(name) || declared.is_required(name) || is_metadata(name);
         for column in grown.columns.iter_mut().filter(|column| !is_fixed(&column.name)) {
-            let Some(kind) = Kind::parse(&column.kind) else { continue };
-            let wider = match declared.column(&column.name).and_then(|c| Kind::parse(&c.kind)) {
+            let Some(kind) = column.kind.declarable() else { continue };
+            let wider = match declared.column(&column.name).and_then(|c| c.kind.declarable()) {
                 _ if column.default_kind != DefaultKind::None => continue,
                 Some(wanted) => kind.widened(&wanted),
                 None if self.is_managed() => kind.clone().with_null(true),
                 None => continue,
             };
             if wider != kind {
-                column.kind = wider.to_string();
+                column.kind = wider;
             }
         }
         for column in declared.columns.iter().filter(|column| !is_metadata(&column.name)) {
             if self.column(&column.name).is_none()
-                && let Some(kind) = Kind::parse(&column.kind)
+                && let Some(kind) = column.kind.declarable()
             {
-                grown.add(&column.name, &kind.with_null(true).to_string());
+                grown.add(&column.name, kind.with_null(true));
             }
         }
         grown

@@ -97,6 +97,13 @@ fn aliases_become_the_types_that_they_stand_for() -> anyhow::Result<()> {
 }
 
 #[test]
+fn json_is_told_from_names_that_hold_the_word() {
+    let holds_json = |text| Type::parse(text).holds_json();
+    assert!(["JSON", "Array(JSON(a UInt8))", "Tuple(a JSON)"].into_iter().all(holds_json));
+    assert!(!["Enum8('JSON' = 1)", "Tuple(rawJSON String)"].into_iter().any(holds_json));
+}
+
+#[test]
 fn types_widen_and_never_narrow() {
     let declared = |text| Type::parse(text).declarable().unwrap();
     for (column, other, expected) in [
