@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use rowmill_rows::decode::csv::{DecimalMark, Dialect, Field, Kind, Layout, Quoting, Spelling};
 
 use super::csv::without_returns;
@@ -28,14 +29,35 @@ pub struct CsvOptions {
     #[arg(long, value_name = "NAME,NAME", value_delimiter = ',')]
     names: Vec<String>,
     /// The decimal mark, which settles 1,234 and 1.234 [default: as other numbers show]
-    #[arg(long, value_name = "MARK")]
+    #[arg(long, value_name = "MARK", value_parser = one_of(MARKS))]
     decimal: Option<DecimalMark>,
     /// An unquoted cell that means NULL; may be repeated [default: an empty one, and \N]
     #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
     nulls: Option<Vec<String>>,
     /// How a cell holds a delimiter or a line break [default: quotes]
-    #[arg(long, value_name = "STYLE")]
+    #[arg(long, value_name = "STYLE", value_parser = one_of(STYLES))]
     quoting: Option<Quoting>,
+}
+
+/// An option's values: the name, meaning and help of each.
+type Choices<T> = &'static [(&'static str, T, &'static str)];
+const MARKS: Choices<DecimalMark> =
+    &[("point", DecimalMark::Point, "1,234.5"), ("comma", DecimalMark::Comma, "1.234,5")];
+const STYLES: Choices<Quoting> = &[
+    ("quotes", Quoting::Quotes, r#""a ""b""", as spreadsheets write it"#),
+    ("backslash", Quoting::Backslash, r"\t, \n and \\, as ClickHouse and PostgreSQL write TSV"),
+    ("none", Quoting::None, "Every character stands for itself"),
+];
+
+fn one_of<T: Copy + Send + Sync>(choices: Choices<T>) -> impl TypedValueParser<Value = T> {
+    let names = choices.iter().map(|&(name, _, help)| PossibleValue::new(name).help(help));
+    PossibleValuesParser::new(names).try_map(|given| {
+        choices
+            .iter()
+            .find(|(name, ..)| *name == given)
+            .map(|choice| choice.1)
+            .ok_or("no such value")
+    })
 }
 
 fn delimiter(text: &str) -> Result<u8, &'static str> {
