@@ -4,10 +4,10 @@
 pub const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
 /// The deepest nesting of arrays and objects.
-pub const MAX_DEPTH: usize = 200;
+pub(crate) const MAX_DEPTH: usize = 200;
 
 /// A container file brings its own schema, so schemas are input too.
-pub const MAX_AVRO_SCHEMA_BYTES: usize = 1 << 20;
+pub(crate) const MAX_AVRO_SCHEMA_BYTES: usize = 1 << 20;
 
 /// For a field or an enum's symbol, which one byte of data, or none, can repeat.
-pub const MAX_AVRO_NAME_BYTES: usize = 1024;
+pub(crate) const MAX_AVRO_NAME_BYTES: usize = 1024;

@@ -61,7 +61,7 @@ impl Rejection {
         Self::new(stage, format_args!("the message expands past the limit of {mebibytes} MiB"))
     }
 
-    pub fn too_deep() -> Box<Self> {
+    pub(crate) fn too_deep() -> Box<Self> {
         Self::undecodable(format_args!("the message nests past the limit of {MAX_DEPTH} levels"))
     }
 

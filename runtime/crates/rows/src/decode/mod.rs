@@ -14,5 +14,6 @@ pub use compressed::{GZIP, ZSTD, decompress};
 pub use json::JsonReader;
 pub use msgpack::{MsgpackReader, MsgpackWriter, write_token};
 pub use payload::{Encoding, Payload};
-pub use reader::{Clock, Cursor, Documents, Reader, Time, Token, deeper, read_all};
-pub use scan::is_same;
+pub(crate) use reader::deeper;
+pub use reader::{Clock, Cursor, Documents, Reader, Time, Token, read_all};
+pub(crate) use scan::is_same;

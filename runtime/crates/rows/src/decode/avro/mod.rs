@@ -9,8 +9,9 @@ mod schema;
 #[cfg(test)]
 mod tests;
 
-pub use binary::{AvroReader, read_datum};
+pub(crate) use binary::{AvroReader, read_datum};
 pub use blocks::FileHeader;
-pub use container::{CONTAINER_MAGIC, container_schema, read_container};
-pub use json::json_to_binary;
+pub use container::CONTAINER_MAGIC;
+pub(crate) use container::{container_schema, read_container};
+pub(crate) use json::json_to_binary;
 pub use schema::Schema;
