@@ -30,6 +30,7 @@ pub struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
+    #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
         out.push(self.format as u8);
         out.extend_from_slice(&self.publish_time_nanos.to_le_bytes());
@@ -38,6 +39,7 @@ impl<'a> Envelope<'a> {
         }
     }
 
+    #[inline]
     pub fn read(input: &mut &'a [u8]) -> Option<Self> {
         Some(Self {
             format: match take::<1>(input)? {
@@ -76,11 +78,13 @@ pub enum Record {
 }
 
 impl Record {
+    #[inline]
     pub fn write(self, field: &[u8], out: &mut Vec<u8>) {
         out.push(self as u8);
         write_field(field, out);
     }
 
+    #[inline]
     pub fn read<'a>(output: &mut &'a [u8]) -> Option<(Self, &'a [u8])> {
         let record = match take::<1>(output)? {
             [1] => Self::JsonRows,
