@@ -267,3 +267,37 @@ async fn try_and_schema_need_no_server() -> Result<()> {
     }
     Ok(())
 }
+
+/// Format 1 put a hash of the columns in the view's comment.
+#[tokio::test]
+async fn a_history_view_is_replaced_only_when_its_columns_are_outdated() -> Result<()> {
+    let stack = Stack::empty().await?;
+    let mut rowmill = stack.run(&debezium("history = true", ""))?;
+    let mut comment_after = async |id, kind, value: i64| {
+        stack.pubsub.publish(&stack.topic, [with("t", id, "n", kind, value.into())])?;
+        stack.settle(&mut rowmill).await?;
+        let view = "database = currentDatabase() AND name = 't__history'";
+        stack.sql(&format!("SELECT comment FROM system.tables WHERE {view}")).await
+    };
+    comment_after(1, "int8", 1).await?;
+    let format_1 = "rowmill history 8f1b2c3d4e5f6a7b";
+    stack.sql(&format!("ALTER TABLE t__history MODIFY COMMENT '{format_1}'")).await?;
+
+    assert_eq!(comment_after(2, "int8", 2).await?, format_1);
+    assert_eq!(comment_after(3, "int64", 1 << 40).await?, "rowmill history of t");
+    assert_eq!(stack.sql("SELECT sum(n) FROM t__history").await?, "1099511627779");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_partition_key_that_the_server_refuses_is_not_the_messages_fault() -> Result<()> {
+    let stack = Stack::empty().await?;
+    // The same code as a column of a reserved name gets.
+    let mut rowmill = stack.run(&debezium("", "overrides.t.partition_by = 'n'"))?;
+    stack.pubsub.publish(&stack.topic, [with("t", 1, "n", "int8?", 1.into())])?;
+    rowmill.until_logged("holding the messages").await?;
+
+    assert_contains(&rowmill.log(), &["Code: 44"]);
+    assert_eq!(stack.counters().acked, 0);
+    Ok(())
+}

@@ -183,7 +183,7 @@ async fn meet(
 }
 
 /// A CREATE also has the operator's partition key and TTL, whose faults have the same codes as a
-/// column's. So the columns are tried alone.
+/// column's. So the columns are tried alone, and if they pass, the operator must act.
 async fn are_columns_to_blame(
     server: Server<'_>,
     tables: &Resolver,
@@ -197,7 +197,7 @@ async fn are_columns_to_blame(
             let trial = format!("_rowmill_trial_{}", uuid::Uuid::new_v4().simple());
             let (create, drop) = tables.rules.trial(&trial, layout);
             match server.execute(create).await {
-                Ok(()) => server.execute(drop).await.map(|()| false),
+                Ok(()) => server.execute(drop).await.and(Err(Failure::operator(failure))),
                 Err(failure) => Ok(is_unfit(&failure)),
             }
         }

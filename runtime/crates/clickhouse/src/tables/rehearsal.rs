@@ -38,7 +38,9 @@ impl Rehearsal {
                 }
                 Ok(Need::HistoryView) => {
                     let journal = &tables.found[&table_name(&base, declaration.mode)];
-                    let view = Layout { comment: history::comment(journal), ..Layout::default() };
+                    let columns = history::values(journal).cloned().collect();
+                    let view =
+                        Layout { columns, comment: history::MARK.into(), ..Layout::default() };
                     tables.found.insert(history::name(&base), view);
                 }
             }

@@ -125,10 +125,10 @@ impl Resolver {
                 return Ok(need);
             }
             match self.found.get(&history::name(base)) {
-                Some(view) if view.comment == history::comment(found) => {}
                 Some(view) if !view.comment.starts_with(history::MARK) => {
                     return Err(format!("{:?} is taken", history::name(base)));
                 }
+                Some(view) if history::is_current(view, found) => {}
                 _ => return Ok(Need::HistoryView),
             }
         }
