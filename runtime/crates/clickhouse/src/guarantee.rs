@@ -50,7 +50,7 @@ pub async fn assess(server: Server<'_>, table: &Table) -> Result<Assessment, Fai
         let Targets { mut forgetful, hidden } =
             view_targets(server, definition.views.clone()).await?;
         obstacles.extend(hidden.iter().map(|[database, view]| format!(
-            "the table that the view {} fills is gone or hidden, so a repeated insert might double its rows: create it, or GRANT SHOW TABLES on it and on {}.*",
+            "the table that the view {} fills is gone or hidden, so a repeated insert might double its rows: create it, or GRANT SHOW COLUMNS on it and on {}.*",
             sql::table(database, view),
             sql::name(database),
         )));
@@ -141,6 +141,7 @@ async fn view_targets(server: Server<'_>, mut views: Vec<[String; 2]>) -> Result
         }
         let [database, name] = view.each_ref().map(|part| sql::string(part));
         // A view's target is named after TO, or is an inner table that is named after the view.
+        // Without SHOW COLUMNS, a table may be listed with its definition left blank.
         let query = format!(
             r"WITH (
                 SELECT (replaceAll(any(create_table_query), '`', ''), toString(any(uuid))) FROM system.tables
@@ -149,8 +150,8 @@ async fn view_targets(server: Server<'_>, mut views: Vec<[String; 2]>) -> Result
             SELECT database, name, engine, toBool(engine LIKE '%MergeTree' AND NOT {DEDUPLICATES}) AS forgets,
                 {VIEWS} AS views
             FROM system.tables
-            WHERE startsWith(view.1, concat('CREATE MATERIALIZED VIEW ', {database}, '.', {name}, ' TO ', database, '.', name, ' '))
-                OR database = {database} AND name IN (concat('.inner_id.', view.2), concat('.inner.', {name}))"
+            WHERE create_table_query != '' AND (startsWith(view.1, concat('CREATE MATERIALIZED VIEW ', {database}, '.', {name}, ' TO ', database, '.', name, ' '))
+                OR database = {database} AND name IN (concat('.inner_id.', view.2), concat('.inner.', {name})))"
         );
         let targets = server.fetch::<Target>(query, &[]).await?;
         hidden.extend(targets.is_empty().then(|| view.clone()));
