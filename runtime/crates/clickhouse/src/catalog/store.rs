@@ -68,6 +68,16 @@ impl Store for Catalog {
         self.client.settle(insert).await
     }
 
+    async fn uptime(&self, server: ServerId) -> Result<Duration, Failure> {
+        #[derive(serde::Deserialize)]
+        struct Uptime {
+            seconds: u64,
+        }
+        let query = "SELECT uptime() AS seconds".into();
+        let answer = self.client.server_of(server).fetch::<Uptime>(query, &[]).await?.pop();
+        Ok(Duration::from_secs(answer.map_or(0, |uptime| uptime.seconds)))
+    }
+
     async fn complete(&self, server: ServerId, chunks: &[MilledChunk]) -> Result<(), Failure> {
         self.correct(self.client.server_of(server), chunks).await
     }

@@ -24,8 +24,8 @@ pub struct Batch {
     passed_over: Arc<HashSet<MessageKey>>,
     /// Changes whenever the rows do: the server drops other rows under a token that it knows.
     pub token: Uuid,
-    /// The token and the table of the last insert.
-    last_sent: Option<(Uuid, Arc<str>)>,
+    /// The token and the table of the last insert, and when those were first used.
+    last_sent: Option<(Uuid, Arc<str>, Instant)>,
     /// The table that answered OK to a token that was used before, which proves nothing.
     pub unproven: Option<Arc<str>>,
     pub unsettled: Option<Unsettled>,
@@ -95,10 +95,13 @@ impl Batch {
         })
     }
 
-    /// Notes an insert under the token. Returns whether the table was sent that token before.
-    pub fn use_token(&mut self, table: &Arc<str>) -> bool {
-        let sent = (self.token, table.clone());
-        self.last_sent.replace(sent.clone()) == Some(sent)
+    /// Notes an insert under the token. If the table was sent that before, says since when.
+    pub fn use_token(&mut self, table: &Arc<str>) -> Option<Instant> {
+        match &self.last_sent {
+            Some((token, to, since)) if *token == self.token && to == table => return Some(*since),
+            _ => self.last_sent = Some((self.token, table.clone(), Instant::now())),
+        }
+        None
     }
 
     pub fn renew_token(&mut self) {

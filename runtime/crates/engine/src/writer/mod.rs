@@ -96,11 +96,12 @@ impl<S: Store> Writer<S> {
             if batch.unproven.take().is_some_and(|unproven| unproven == name) {
                 report_dropped_resend(table);
             }
-            let is_repeat = batch.use_token(&name);
+            let used_since = batch.use_token(&name);
             match self.insert(server, &name, batch, leased_until).await {
-                // A server that was killed may know the token and lack the rows.
-                Ok(()) if is_repeat => batch.ask_again(name),
-                Ok(()) => batch.mark_stored(name),
+                Ok(()) if self.is_proof(server, table, used_since).await? => {
+                    batch.mark_stored(name)
+                }
+                Ok(()) => batch.ask_again(name),
                 Err(InsertFailure { failure, .. }) if failure.cause == Cause::Rows => {
                     return Ok(Some(failure));
                 }
@@ -114,6 +115,19 @@ impl<S: Store> Writer<S> {
                 }
             }
         }
+    }
+
+    /// Whether an OK shows that the rows are stored. Under a token that was used before it does not,
+    /// as a server that was killed may know the token and lack the rows.
+    async fn is_proof(
+        &self,
+        server: ServerId,
+        table: &Destination,
+        used_since: Option<Instant>,
+    ) -> Result<bool, Failure> {
+        let Some(since) = used_since else { return Ok(true) };
+        // Asking would miss the rows that were replaced, and sending those again would undo that.
+        Ok(table.behaviour.replaces && self.store.uptime(server).await? > since.elapsed())
     }
 
     /// Asks the table which rows it has. Returns whether the batch changed.
@@ -227,8 +241,8 @@ fn plan_retry(table: Behaviour, failure: &Failure, batch: &mut Batch) {
         let is_certain = is_certain || was_certain;
         batch.resend = Some(Resend { token: batch.token, since, is_certain });
     }
-    // A repeat must be proven by asking, which cannot find a row that was replaced.
-    if !table.has_identity || table.replaces && !must_resend {
+    // A repeat must be proven by asking.
+    if !table.has_identity {
         batch.renew_token();
     }
 }

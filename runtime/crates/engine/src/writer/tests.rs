@@ -40,6 +40,7 @@ struct Table {
     script: VecDeque<Mishap>,
     tokens: BTreeSet<String>,
     rows: Vec<Bytes>,
+    has_restarted: bool,
     /// The messages that the next insert has: those that the last question did not find.
     missing: Vec<Bytes>,
 }
@@ -79,8 +80,9 @@ impl Store for Scripted {
     }
 
     async fn insert(&self, _: ServerId, insert: Insert<'_>) -> Result<(), InsertFailure> {
-        let Table { script, tokens, rows, missing } = &mut *self.table.borrow_mut();
+        let Table { script, tokens, rows, has_restarted, missing } = &mut *self.table.borrow_mut();
         let mishap = script.pop_front();
+        *has_restarted |= matches!(mishap, Some(Mishap::DiesAfter { .. }));
         if !matches!(mishap, Some(Mishap::NeverArrives)) && tokens.insert(insert.token.into()) {
             let count =
                 if let Some(Mishap::DiesAfter { rows }) = mishap { rows } else { usize::MAX };
@@ -91,6 +93,10 @@ impl Store for Scripted {
 
     async fn settle(&self, _: &Unsettled) -> Result<(), Failure> {
         Ok(())
+    }
+
+    async fn uptime(&self, _: ServerId) -> Result<Duration, Failure> {
+        Ok(if self.table.borrow().has_restarted { Duration::ZERO } else { Duration::MAX })
     }
 
     async fn complete(&self, _: ServerId, _: &[MilledChunk]) -> Result<(), Failure> {
