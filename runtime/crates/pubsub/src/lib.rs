@@ -1,6 +1,5 @@
 //! Google Pub/Sub: a source of chunks by pull or by push, its schemas, and the dead-letter topic.
 
-mod acks;
 mod client;
 pub mod config;
 pub mod dead_letter;
@@ -9,11 +8,10 @@ mod encodings;
 mod errors;
 mod grpc;
 mod intake;
-mod lease;
 mod permissions;
 mod proto;
+mod pull;
 pub mod push;
-mod stream;
 mod subscription;
 
 pub use client::Client;

@@ -1,25 +1,21 @@
 //! A subscription as a source of chunks.
 
 use std::num::NonZeroU32;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use rowmill_engine::chunk::{Chunk, Origin};
+use rowmill_engine::chunk::Chunk;
 use tokio::sync::mpsc;
 
 use crate::client::Client;
 use crate::config::SourceConfig;
 use crate::encodings::Encodings;
 use crate::intake::Intake;
-use crate::lease::Leases;
 use crate::proto;
-use crate::stream::PullStream;
 
 pub struct Subscription {
     pub name: String,
     pub details: proto::Subscription,
     pub encodings: Encodings,
-    client: Client,
+    pub(crate) client: Client,
 }
 
 impl Subscription {
@@ -30,29 +26,6 @@ impl Subscription {
             .await?;
         let encodings = Encodings::new(client, &details.topic, config).await?;
         Ok(Self { name: name.into(), details, client: client.clone(), encodings })
-    }
-
-    pub fn pull(self, intake: &Intake, pipeline: mpsc::Sender<Chunk>) {
-        let (client, name, ordered) =
-            (self.client.clone(), self.name.clone(), self.details.enable_message_ordering);
-        let leases =
-            Leases::start(client.clone(), name.clone(), intake.lease, intake.tasks.clone());
-        leases.exactly_once.store(self.details.enable_exactly_once_delivery, Ordering::Relaxed);
-        let chunks = self.admit(intake, pipeline);
-        for _ in 0..intake.streams {
-            let stream = PullStream {
-                client: client.clone(),
-                leases: leases.clone(),
-                origin: Arc::new(Origin {
-                    name: name.clone(),
-                    ordered,
-                    window: Some(intake.window),
-                }),
-                intake: intake.clone(),
-                chunks: chunks.clone(),
-            };
-            tokio::spawn(stream.run());
-        }
     }
 
     /// The way into the pipeline for this subscription's chunks. It is unbounded, because a

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use super::restore::{Part, restore};
 use crate::client::Client;
-use crate::lease::Leases;
+use crate::pull::Leases;
 
 const LEASE: Duration = Duration::from_secs(60);
 /// Pub/Sub never says that a subscription is empty, so it counts as that after some idle pulls.

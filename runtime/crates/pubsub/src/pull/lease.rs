@@ -11,7 +11,7 @@ use rowmill_engine::telemetry::Metrics;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
-use crate::acks::Acks;
+use super::acks::Acks;
 use crate::client::Client;
 
 /// Half of the shortest deadline that a delivery can come with.

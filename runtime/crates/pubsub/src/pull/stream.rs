@@ -14,12 +14,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
+use super::lease::Leases;
 use crate::client::Client;
 use crate::deliveries::Deliveries;
 use crate::errors::{CallFailure, SUBSCRIBER};
 use crate::grpc::Responses;
 use crate::intake::Intake;
-use crate::lease::Leases;
 use crate::proto::StreamingPullRequest;
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);
