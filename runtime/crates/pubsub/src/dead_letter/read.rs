@@ -14,7 +14,7 @@ use rowmill_engine::failure::Failure;
 use rowmill_rows::message::Message;
 use tokio_util::task::TaskTracker;
 
-use super::restore::{Part, restore};
+use super::restore::{Fragment, restore};
 use crate::client::Client;
 use crate::pull::Leases;
 
@@ -29,9 +29,9 @@ pub struct SubscriptionLetters {
     leases: Arc<Leases>,
     calls: TaskTracker,
     /// Each page's receipt, with the key of each message in it.
-    held: Vec<(Vec<LetterKey>, Box<dyn Receipt>)>,
+    pages: Vec<(Vec<LetterKey>, Box<dyn Receipt>)>,
     /// Letters that came in several messages, until all are here.
-    incomplete: HashMap<LetterKey, Vec<(Part, Message)>>,
+    incomplete: HashMap<LetterKey, Vec<(Fragment, Message)>>,
     seen: HashSet<LetterKey>,
     started: Timestamp,
 }
@@ -40,8 +40,8 @@ impl SubscriptionLetters {
     pub fn new(client: Client, name: String) -> Self {
         let calls = TaskTracker::new();
         let leases = Leases::start(client.clone(), name.clone(), LEASE, calls.clone());
-        let (held, incomplete, seen) = Default::default();
-        Self { client, name, leases, calls, held, incomplete, seen, started: Timestamp::now() }
+        let (pages, incomplete, seen) = Default::default();
+        Self { client, name, leases, calls, pages, incomplete, seen, started: Timestamp::now() }
     }
 
     pub async fn next_page(&mut self) -> Result<Option<Vec<DeadLetter>>> {
@@ -51,15 +51,15 @@ impl SubscriptionLetters {
             let deliveries = pulled.unwrap_or(Ok(Default::default())).map_err(Failure::from)?;
             let (mut keys, mut letters, mut has_old) = (Vec::new(), Vec::new(), false);
             for carrier in deliveries.messages {
-                let (letter, part) = read(carrier);
+                let (letter, fragment) = read(carrier);
                 keys.push(letter_key(&letter.message, &letter.subscription));
                 if letter.failed_at <= self.started {
                     has_old = true;
-                    letters.extend(self.complete(letter, part));
+                    letters.extend(self.complete(letter, fragment));
                 }
             }
             let ack_ids = deliveries.ack_ids.iter().map(|id| Bytes::copy_from_slice(id));
-            self.held.push((keys, self.leases.hold(ack_ids.collect())));
+            self.pages.push((keys, self.leases.hold(ack_ids.collect())));
             if has_old {
                 return Ok(Some(letters));
             }
@@ -69,12 +69,16 @@ impl SubscriptionLetters {
     }
 
     /// The whole letter, the first time that all of it is here.
-    fn complete(&mut self, mut letter: DeadLetter, part: Option<Part>) -> Option<DeadLetter> {
+    fn complete(
+        &mut self,
+        mut letter: DeadLetter,
+        fragment: Option<Fragment>,
+    ) -> Option<DeadLetter> {
         let key = letter_key(&letter.message, &letter.subscription);
-        if let Some(part) = part {
-            let parts = self.incomplete.entry(key.clone()).or_default();
-            parts.push((part, letter.message));
-            letter.message = Part::join(parts)?;
+        if let Some(fragment) = fragment {
+            let fragments = self.incomplete.entry(key.clone()).or_default();
+            fragments.push((fragment, letter.message));
+            letter.message = Fragment::join(fragments)?;
             self.incomplete.remove(&key);
         }
         self.seen.insert(key).then_some(letter)
@@ -82,29 +86,29 @@ impl SubscriptionLetters {
 
     pub fn ack(&mut self, keys: &[LetterKey]) {
         let keys: HashSet<_> = keys.iter().collect();
-        for (held, receipt) in &mut self.held {
+        for (page, receipt) in &mut self.pages {
             let positions: Vec<_> =
-                (0..held.len()).filter(|at| keys.contains(&held[*at])).collect();
+                (0..page.len()).filter(|at| keys.contains(&page[*at])).collect();
             if !positions.is_empty() {
-                extract(held, &positions);
+                extract(page, &positions);
                 receipt.take(&positions).ack();
             }
         }
-        self.held.retain(|(keys, _)| !keys.is_empty());
+        self.pages.retain(|(keys, _)| !keys.is_empty());
     }
 
     pub async fn hand_back(self) {
-        self.held.into_iter().for_each(|(_, receipt)| receipt.hand_back());
+        self.pages.into_iter().for_each(|(_, receipt)| receipt.hand_back());
         self.calls.close();
         self.calls.wait().await;
     }
 }
 
 /// A message that something else put on the topic stands for itself.
-fn read(carrier: Message) -> (DeadLetter, Option<Part>) {
+fn read(carrier: Message) -> (DeadLetter, Option<Fragment>) {
     let text =
         |key| String::from_utf8_lossy(carrier.attributes.get(key).unwrap_or_default()).into_owned();
-    let (message, part) = restore(&carrier);
+    let (message, fragment) = restore(&carrier);
     let letter = DeadLetter {
         message,
         subscription: text("rowmill_subscription"),
@@ -117,5 +121,5 @@ fn read(carrier: Message) -> (DeadLetter, Option<Part>) {
             .unwrap_or_default(),
         ..DeadLetter::default()
     };
-    (letter, part)
+    (letter, fragment)
 }

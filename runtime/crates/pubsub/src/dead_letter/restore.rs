@@ -9,13 +9,13 @@ use super::write::{ATTRIBUTES_PART, PACKED, PART, RENAMED, is_ours};
 
 /// What one message holds of a dead letter that needed several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum Fragment {
     Data { number: usize, of: usize },
     Attributes,
 }
 
-/// Where the letter came in parts, the message's data is that part's.
-pub fn restore(letter: &Message) -> (Message, Option<Part>) {
+/// Where the letter came in fragments, the message's data is that fragment's.
+pub fn restore(letter: &Message) -> (Message, Option<Fragment>) {
     let text = |key| letter.attributes.get(key).and_then(|value| str::from_utf8(value).ok());
     let published = text("rowmill_publish_time").and_then(|time| time.parse::<Timestamp>().ok());
     let (Some(id), Some(published)) = (text("rowmill_message_id"), published) else {
@@ -34,11 +34,11 @@ pub fn restore(letter: &Message) -> (Message, Option<Part>) {
         }
     }
     let unpacked = unpack(&packed.into_values().collect::<Vec<_>>().concat());
-    let part = text(PART).and_then(|part| match part.split_once('/') {
+    let fragment = text(PART).and_then(|fragment| match fragment.split_once('/') {
         Some((number, of)) => {
-            Some(Part::Data { number: number.parse().ok()?, of: of.parse().ok()? })
+            Some(Fragment::Data { number: number.parse().ok()?, of: of.parse().ok()? })
         }
-        None => (part == ATTRIBUTES_PART).then_some(Part::Attributes),
+        None => (fragment == ATTRIBUTES_PART).then_some(Fragment::Attributes),
     });
     let original = Message {
         data: letter.data.clone(),
@@ -48,20 +48,21 @@ pub fn restore(letter: &Message) -> (Message, Option<Part>) {
         ordering_key: text("rowmill_ordering_key").unwrap_or_default().to_owned().into(),
         ..Message::default()
     };
-    (original, part)
+    (original, fragment)
 }
 
-impl Part {
-    /// The whole original, if every part is there.
-    pub fn join(parts: &[(Self, Message)]) -> Option<Message> {
-        let find =
-            |wanted| parts.iter().find(|(part, _)| *part == wanted).map(|(_, message)| message);
-        let of = parts.iter().find_map(|(part, _)| {
-            if let Self::Data { of, .. } = part { Some(*of) } else { None }
+impl Fragment {
+    /// The whole original, if every fragment is there.
+    pub fn join(fragments: &[(Self, Message)]) -> Option<Message> {
+        let find = |wanted| {
+            fragments.iter().find(|(fragment, _)| *fragment == wanted).map(|(_, message)| message)
+        };
+        let of = fragments.iter().find_map(|(fragment, _)| {
+            if let Self::Data { of, .. } = fragment { Some(*of) } else { None }
         })?;
-        let pieces = (1..=of).map(|number| Some(&*find(Self::Data { number, of })?.data));
+        let data = (1..=of).map(|number| Some(&*find(Self::Data { number, of })?.data));
         let (data, last) =
-            (pieces.collect::<Option<Vec<_>>>()?.concat().into(), find(Self::Attributes)?);
+            (data.collect::<Option<Vec<_>>>()?.concat().into(), find(Self::Attributes)?);
         Some(Message { data, attributes: unpack(&last.data), ..last.clone() })
     }
 }

@@ -19,7 +19,7 @@ const MAX_KEY_BYTES: usize = 256;
 const MAX_VALUE_BYTES: usize = 1024;
 /// Leaves room in a request for the topic's name.
 const MAX_MESSAGE_BYTES: usize = MAX_REQUEST_BYTES - 400;
-const PART_BYTES: usize = 8 << 20;
+const FRAGMENT_BYTES: usize = 8 << 20;
 
 /// Goes before an original key that Pub/Sub reserves, or that we use.
 pub(super) const RENAMED: &str = "rowmill_original_";
@@ -104,11 +104,11 @@ fn encode(letter: &DeadLetter) -> Vec<PubsubMessage> {
     if fits(&packed) {
         return vec![packed];
     }
-    let count = original.data.len().div_ceil(PART_BYTES).max(1);
+    let count = original.data.len().div_ceil(FRAGMENT_BYTES).max(1);
     let data = (0..count).map(|part| {
         let piece = original
             .data
-            .slice(part * PART_BYTES..original.data.len().min((part + 1) * PART_BYTES));
+            .slice(part * FRAGMENT_BYTES..original.data.len().min((part + 1) * FRAGMENT_BYTES));
         message(piece, vec![attribute(PART, format!("{}/{count}", part + 1))])
     });
     data.chain([message(json().into(), vec![attribute(PART, ATTRIBUTES_PART.into())])]).collect()

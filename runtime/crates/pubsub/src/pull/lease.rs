@@ -26,12 +26,13 @@ pub struct Leases {
     pub length: Duration,
     /// Whether Pub/Sub says which leases are lost. Responses announce it.
     pub exactly_once: AtomicBool,
-    held: Mutex<Vec<Weak<Mutex<Held>>>>,
+    terms: Mutex<Vec<Weak<Mutex<Term>>>>,
     /// Acks and hand-backs under way, which shutdown waits for.
     calls: TaskTracker,
 }
 
-struct Held {
+/// The state of one lease, shared between its owner and its renewals.
+struct Term {
     ack_ids: Arc<Vec<Bytes>>,
     /// `None` while a renewal is under way.
     renew_at: Option<Instant>,
@@ -41,7 +42,7 @@ struct Held {
 
 struct Lease {
     leases: Arc<Leases>,
-    held: Arc<Mutex<Held>>,
+    term: Arc<Mutex<Term>>,
 }
 
 impl Leases {
@@ -57,7 +58,7 @@ impl Leases {
             // Pub/Sub counts in whole seconds.
             length: Duration::from_secs(length.as_secs()),
             exactly_once: false.into(),
-            held: Mutex::default(),
+            terms: Mutex::default(),
             calls,
         });
         tokio::spawn(Self::keep(Arc::downgrade(&leases)));
@@ -66,29 +67,29 @@ impl Leases {
 
     pub fn hold(self: &Arc<Self>, ack_ids: Vec<Bytes>) -> Box<dyn Receipt> {
         let (now, ack_ids) = (Instant::now(), Arc::new(ack_ids));
-        self.register(Held { ack_ids, renew_at: Some(now + FIRST_RENEWAL), confirmed_until: now })
+        self.register(Term { ack_ids, renew_at: Some(now + FIRST_RENEWAL), confirmed_until: now })
     }
 
-    fn register(self: &Arc<Self>, held: Held) -> Box<dyn Receipt> {
-        let held = Arc::new(Mutex::new(held));
-        self.held.lock().unwrap().push(Arc::downgrade(&held));
-        Box::new(Lease { leases: self.clone(), held })
+    fn register(self: &Arc<Self>, term: Term) -> Box<dyn Receipt> {
+        let term = Arc::new(Mutex::new(term));
+        self.terms.lock().unwrap().push(Arc::downgrade(&term));
+        Box::new(Lease { leases: self.clone(), term })
     }
 
     /// Renews leases as they fall due, for as long as any may exist.
     async fn keep(leases: Weak<Self>) {
         while let Some(leases) = leases.upgrade() {
             let now = Instant::now();
-            leases.held.lock().unwrap().retain(|held| {
-                let Some(held) = held.upgrade() else { return false };
-                if held.lock().unwrap().renew_at.take_if(|at| *at <= now).is_some() {
+            leases.terms.lock().unwrap().retain(|term| {
+                let Some(term) = term.upgrade() else { return false };
+                if term.lock().unwrap().renew_at.take_if(|at| *at <= now).is_some() {
                     let leases = leases.clone();
                     tokio::spawn(async move {
                         // Given up after a while, in case the messages are no longer held.
-                        let renewed = timeout(leases.length / 2, leases.renew(&held)).await;
+                        let renewed = timeout(leases.length / 2, leases.renew(&term)).await;
                         let pause =
                             if renewed.is_ok() { leases.length / 3 } else { Duration::ZERO };
-                        held.lock().unwrap().renew_at = Some(Instant::now() + pause);
+                        term.lock().unwrap().renew_at = Some(Instant::now() + pause);
                     });
                 }
                 true
@@ -99,11 +100,11 @@ impl Leases {
     }
 
     /// Returns the ids whose leases are lost.
-    async fn renew(&self, held: &Mutex<Held>) -> Vec<Bytes> {
-        let (asked, ack_ids) = (Instant::now(), held.lock().unwrap().ack_ids.clone());
+    async fn renew(&self, term: &Mutex<Term>) -> Vec<Bytes> {
+        let (asked, ack_ids) = (Instant::now(), term.lock().unwrap().ack_ids.clone());
         let lost = self.acks.settle(&ack_ids, Some(self.length.as_secs() as i32)).await;
         if lost.is_empty() {
-            held.lock().unwrap().confirmed_until = asked + self.length;
+            term.lock().unwrap().confirmed_until = asked + self.length;
         }
         lost
     }
@@ -117,11 +118,11 @@ fn detach(ack_ids: &[Bytes]) -> Arc<Vec<Bytes>> {
 
 impl Lease {
     fn end(self, seconds: Option<i32>) {
-        let Self { leases, held } = self;
-        let ack_ids = detach(&held.lock().unwrap().ack_ids);
-        held.lock().unwrap().ack_ids = ack_ids.clone();
+        let Self { leases, term } = self;
+        let ack_ids = detach(&term.lock().unwrap().ack_ids);
+        term.lock().unwrap().ack_ids = ack_ids.clone();
         // An ack may have to wait, as behind a dead letter of its ordering key. Its lease goes on.
-        let renewed = seconds.is_none().then_some(held);
+        let renewed = seconds.is_none().then_some(term);
         leases.calls.clone().spawn(async move {
             let refused = timeout(ACK_PATIENCE, leases.acks.settle(&ack_ids, seconds)).await;
             drop(renewed);
@@ -139,12 +140,12 @@ impl Lease {
 
 impl Receipt for Lease {
     fn take(&mut self, positions: &[usize]) -> Box<dyn Receipt> {
-        let mut held = self.held.lock().unwrap();
-        let taken = extract(Arc::make_mut(&mut held.ack_ids), positions);
+        let mut term = self.term.lock().unwrap();
+        let taken = extract(Arc::make_mut(&mut term.ack_ids), positions);
         let ack_ids = detach(&taken);
-        let renew_at = held.renew_at.or_else(|| Some(Instant::now()));
-        let taken = Held { ack_ids, renew_at, confirmed_until: held.confirmed_until };
-        drop(held);
+        let renew_at = term.renew_at.or_else(|| Some(Instant::now()));
+        let taken = Term { ack_ids, renew_at, confirmed_until: term.confirmed_until };
+        drop(term);
         self.leases.register(taken)
     }
 
@@ -158,12 +159,12 @@ impl Receipt for Lease {
 
     fn confirm(&self, at_least: Duration) -> BoxFuture<'_, Vec<usize>> {
         Box::pin(async move {
-            let is_short = || self.held.lock().unwrap().confirmed_until < Instant::now() + at_least;
+            let is_short = || self.term.lock().unwrap().confirmed_until < Instant::now() + at_least;
             while self.leases.exactly_once.load(Ordering::Relaxed) && is_short() {
                 let lost: foldhash::HashSet<_> =
-                    self.leases.renew(&self.held).await.into_iter().collect();
+                    self.leases.renew(&self.term).await.into_iter().collect();
                 if !lost.is_empty() {
-                    let ack_ids = &self.held.lock().unwrap().ack_ids;
+                    let ack_ids = &self.term.lock().unwrap().ack_ids;
                     return (0..ack_ids.len())
                         .filter(|position| lost.contains(&ack_ids[*position]))
                         .collect();
