@@ -3,7 +3,7 @@
 mod request;
 mod token;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use anyhow::Result;
 use axum::Router;
@@ -37,11 +37,14 @@ pub struct Push {
     control: Arc<Control>,
     /// For each subscription, once the pipeline is open.
     queues: OnceLock<Vec<(String, mpsc::UnboundedSender<Delivery>)>>,
+    /// About messages that lack their id or publish time.
+    warning: Once,
 }
 
 impl Push {
     pub fn new(config: &PushConfig, control: Arc<Control>) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { gate: Gate::new(config)?, control, queues: OnceLock::new() }))
+        let gate = Gate::new(config)?;
+        Ok(Arc::new(Self { gate, control, queues: OnceLock::new(), warning: Once::new() }))
     }
 
     /// Any path will do, as the push endpoint's URL may have one.
@@ -98,7 +101,7 @@ async fn receive(
     let body = axum::body::to_bytes(body, MAX_BODY_BYTES)
         .await
         .map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
-    let (subscription, message) = request::read(&head.headers, body);
+    let (subscription, message) = request::read(&head.headers, body, &push.warning);
     // A project may be named by its id or its number, so only the last part is compared.
     let named =
         queues.iter().find(|(name, _)| name.rsplit('/').next() == subscription.rsplit('/').next());

@@ -66,7 +66,7 @@ struct Wrapped<'a> {
 }
 
 /// The subscription that the request names, which may be empty, and its message.
-pub fn read(headers: &HeaderMap, body: Bytes) -> (String, Message) {
+pub fn read(headers: &HeaderMap, body: Bytes, warning: &Once) -> (String, Message) {
     let metadata = |name: &str| {
         headers
             .get(format!("{METADATA}{name}"))
@@ -85,29 +85,27 @@ pub fn read(headers: &HeaderMap, body: Bytes) -> (String, Message) {
             data: body,
             attributes: attributes.collect(),
             id,
-            publish_time_nanos: publish_time(&text("publish-time").unwrap_or_default()),
+            publish_time_nanos: publish_time(&text("publish-time").unwrap_or_default(), warning),
             ordering_key: metadata("ordering-key").unwrap_or_default(),
             ..Message::default()
         };
         return (text("subscription-name").unwrap_or_default(), message);
     }
-    unwrap(&body).unwrap_or_else(|| {
+    unwrap(&body, warning).unwrap_or_else(|| {
         let id = uuid::Uuid::new_v4().to_string().into();
-        (
-            String::new(),
-            Message { data: body, id, publish_time_nanos: publish_time(""), ..Message::default() },
-        )
+        let publish_time_nanos = publish_time("", warning);
+        (String::new(), Message { data: body, id, publish_time_nanos, ..Message::default() })
     })
 }
 
-fn unwrap(body: &[u8]) -> Option<(String, Message)> {
+fn unwrap(body: &[u8], warning: &Once) -> Option<(String, Message)> {
     let Envelope { message, subscription } = serde_json::from_slice(body).ok()?;
     let attributes = message.attributes.into_iter().flatten();
     let message = Message {
         data: BASE64_STANDARD.decode(&*message.data).ok()?.into(),
         attributes: attributes.collect(),
         id: message.message_id.into(),
-        publish_time_nanos: publish_time(&message.publish_time),
+        publish_time_nanos: publish_time(&message.publish_time, warning),
         ordering_key: message.ordering_key.into(),
         ..Message::default()
     };
@@ -115,12 +113,11 @@ fn unwrap(body: &[u8]) -> Option<(String, Message)> {
 }
 
 /// Without one, the time of arrival stands in, and that differs for each delivery.
-fn publish_time(text: &str) -> i64 {
+fn publish_time(text: &str, warning: &Once) -> i64 {
     let given =
         text.parse::<Timestamp>().ok().and_then(|time| time.as_nanosecond().try_into().ok());
     given.unwrap_or_else(|| {
-        static WARNING: Once = Once::new();
-        WARNING.call_once(|| {
+        warning.call_once(|| {
             tracing::warn!(
                 "a pushed message lacks its id or publish time, so its redelivery would double its rows: \
                  an envelope needs subscription, message.messageId and message.publishTime, and an \
