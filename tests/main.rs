@@ -7,6 +7,7 @@ mod dlq;
 mod load;
 mod operator;
 mod pipeline;
+mod pubsub;
 mod push;
 mod samples;
 mod support;

@@ -35,7 +35,7 @@ fn authority(stack: &Stack) -> Result<Authority> {
 
 enum Protocol {
     HttpWithClientCertificate,
-    Grpc,
+    GrpcAndRest,
 }
 
 /// Returns the URL at which `backend` can be reached over TLS.
@@ -49,15 +49,17 @@ async fn relay(authority: &Authority, protocol: Protocol, backend: &str) -> Resu
     let (clients, alpn) = match protocol {
         Protocol::HttpWithClientCertificate => (
             WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?,
-            "http/1.1",
+            vec!["http/1.1".into()],
         ),
-        Protocol::Grpc => (WebPkiClientVerifier::no_client_auth(), "h2"),
+        Protocol::GrpcAndRest => {
+            (WebPkiClientVerifier::no_client_auth(), vec!["h2".into(), "http/1.1".into()])
+        }
     };
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_client_cert_verifier(clients)
         .with_single_cert(chain, key.into())?;
-    config.alpn_protocols = vec![alpn.into()];
+    config.alpn_protocols = alpn;
     let (acceptor, listener) =
         (TlsAcceptor::from(Arc::new(config)), TcpListener::bind("127.0.0.1:0").await?);
     let (url, backend) = (
@@ -140,7 +142,7 @@ async fn pubsub_is_reached_over_tls_with_application_default_credentials() -> Re
     });
     std::fs::write(&account, key.to_string())?;
     let run_through = async |backend: &str| {
-        let endpoint = relay(&authority, Protocol::Grpc, backend).await?;
+        let endpoint = relay(&authority, Protocol::GrpcAndRest, backend).await?;
         let mut command = stack.command(&["run"], &format!("source.endpoint = '{endpoint}'"))?;
         command.env_remove("PUBSUB_EMULATOR_HOST").env("GCE_METADATA_HOST", &refusing);
         Rowmill::spawn(

@@ -174,7 +174,7 @@ async fn require_permission(
     permission: &str,
     role: &str,
 ) -> Result<()> {
-    if !services.pubsub.is_permitted(resource, permission).await? {
+    if !services.pubsub.admin.is_permitted(resource, permission).await? {
         bail!("no permission {permission} on {resource}: grant the service account {role} on it");
     }
     Ok(())

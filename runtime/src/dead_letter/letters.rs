@@ -37,8 +37,9 @@ impl Letters {
                 return Ok(Self::Table(TableLetters::open(client, table, purpose).await?.into()));
             }
             (None, None, Some(topic)) => {
-                let listed = pubsub()?.subscriptions_of(topic).await.map_err(Failure::from)?;
-                match listed.subscriptions.as_slice() {
+                let listed =
+                    pubsub()?.admin.subscriptions_of(topic).await.map_err(Failure::from)?;
+                match listed.as_slice() {
                     [only] => only.clone(),
                     all => bail!(
                         "choose one of the subscriptions of {topic} with --subscription: {all:?}"
@@ -51,7 +52,7 @@ impl Letters {
         };
         // This also shows that Pub/Sub answers: a pull that hangs looks like an empty subscription.
         let client = pubsub()?;
-        let topic = client.subscription(&subscription).await.map_err(Failure::from)?.topic;
+        let topic = client.admin.subscription(&subscription).await.map_err(Failure::from)?.topic;
         ensure!(
             config.dead_letter.topic.as_ref() == Some(&topic),
             "{subscription} reads {topic}, which is not dead_letter.topic: choose a subscription to \

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
+use google_cloud_pubsub::model::schema;
 use rowmill_engine::failure::Failure;
 use rowmill_rows::decode::Encoding;
 use rowmill_rows::decode::avro::Schema;
@@ -12,10 +13,8 @@ use rowmill_rows::message::{Attributes, Message};
 use tokio::time::Instant;
 use tonic::Code;
 
-use crate::client::Client;
+use crate::client::{CallFailure, Client};
 use crate::config::SourceConfig;
-use crate::errors::CallFailure;
-use crate::proto::SCHEMA_TYPE_AVRO;
 
 const DELETED: &str = "_deleted-schema_";
 const DELETED_TOPIC: &str = "_deleted-topic_";
@@ -48,6 +47,12 @@ enum Revision {
     Unusable(Arc<str>),
 }
 
+impl Revision {
+    fn missing(name: &str) -> Self {
+        Self::Unusable(format!("the schema revision {name} does not exist").into())
+    }
+}
+
 impl Encodings {
     pub async fn new(client: &Client, topic: &str, config: &SourceConfig) -> Result<Self> {
         let mut encodings = Self {
@@ -71,7 +76,7 @@ impl Encodings {
         }
         for name in &encodings.trusted {
             // A missing right stops the start. An outage does not, as messages will wait for it.
-            if let Err(failure) = client.schema(name).await
+            if let Err(failure) = client.admin.schema(name).await
                 && matches!(failure.status.code(), Code::PermissionDenied | Code::NotFound)
             {
                 return Err(Failure::from(failure).into());
@@ -136,7 +141,12 @@ impl Encodings {
         }
         let revision = if self.trusted.iter().any(|trusted| *trusted == name) {
             let name = if id.is_empty() { name.into_owned() } else { format!("{name}@{id}") };
-            self.client.telemetry.persist("fetch a schema", || self.fetch(&name)).await
+            // The publisher chose the id, and in a URL it could lead to another schema.
+            if id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+                self.client.telemetry.persist("fetch a schema", || self.fetch(&name)).await
+            } else {
+                Revision::missing(&name)
+            }
         } else if name == DELETED && !matches!(self.configured, Encoding::AvroBinary(_)) {
             Revision::Unusable(
                 "the message's schema was deleted; give its definition in source.avro_schema"
@@ -158,15 +168,15 @@ impl Encodings {
 
     async fn topic_schema(&self) -> Result<Option<String>, Failure> {
         let Some(topic) = &self.topic else { return Ok(None) };
-        let settings = self.client.topic(topic).await?.schema_settings;
+        let settings = self.client.admin.topic(topic).await?.schema_settings;
         Ok(settings
             .map(|settings| settings.schema)
             .filter(|name| !name.is_empty() && name != DELETED))
     }
 
     async fn fetch(&self, name: &str) -> Result<Revision, Failure> {
-        match self.client.schema(name).await {
-            Ok(schema) if schema.kind != SCHEMA_TYPE_AVRO => Ok(Revision::NotAvro),
+        match self.client.admin.schema(name).await {
+            Ok(schema) if schema.r#type != schema::Type::Avro => Ok(Revision::NotAvro),
             Ok(schema) => Ok(match Schema::parse(&schema.definition) {
                 Ok(schema) => Revision::Avro(Arc::new(schema)),
                 Err(error) => {
@@ -176,7 +186,7 @@ impl Encodings {
             Err(CallFailure { status, .. })
                 if matches!(status.code(), Code::NotFound | Code::InvalidArgument) =>
             {
-                Ok(Revision::Unusable(format!("the schema revision {name} does not exist").into()))
+                Ok(Revision::missing(name))
             }
             Err(failure) => Err(failure.into()),
         }

@@ -3,17 +3,12 @@
 mod client;
 pub mod config;
 pub mod dead_letter;
-mod deliveries;
 mod encodings;
-mod errors;
-mod grpc;
 mod intake;
-mod permissions;
-mod proto;
 mod pull;
 pub mod push;
 mod subscription;
 
-pub use client::Client;
+pub use client::{Client, proxy_exemptions};
 pub use intake::Intake;
 pub use subscription::Subscription;

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use google_cloud_pubsub::model;
 use rowmill_engine::chunk::Chunk;
 use tokio::sync::mpsc;
 
@@ -9,11 +10,10 @@ use crate::client::Client;
 use crate::config::SourceConfig;
 use crate::encodings::Encodings;
 use crate::intake::Intake;
-use crate::proto;
 
 pub struct Subscription {
     pub name: String,
-    pub details: proto::Subscription,
+    pub details: model::Subscription,
     pub encodings: Encodings,
     pub(crate) client: Client,
 }
@@ -22,7 +22,7 @@ impl Subscription {
     pub async fn open(client: &Client, name: &str, config: &SourceConfig) -> anyhow::Result<Self> {
         let details = client
             .telemetry
-            .patiently("reach Pub/Sub", || async { Ok(client.subscription(name).await?) })
+            .patiently("reach Pub/Sub", || async { Ok(client.admin.subscription(name).await?) })
             .await?;
         let encodings = Encodings::new(client, &details.topic, config).await?;
         Ok(Self { name: name.into(), details, client: client.clone(), encodings })

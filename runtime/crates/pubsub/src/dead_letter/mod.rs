@@ -1,8 +1,9 @@
 //! The dead-letter topic.
 
+mod encode;
 mod read;
 mod restore;
-mod write;
+mod topic;
 
 pub use read::SubscriptionLetters;
-pub use write::DeadLetterTopic;
+pub use topic::DeadLetterTopic;

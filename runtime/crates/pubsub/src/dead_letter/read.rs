@@ -47,7 +47,8 @@ impl SubscriptionLetters {
     pub async fn next_page(&mut self) -> Result<Option<Vec<DeadLetter>>> {
         let mut idle = 0;
         while idle < IDLE_PULLS {
-            let pulled = tokio::time::timeout(PULL_PATIENCE, self.client.pull(&self.name)).await;
+            let pulled =
+                tokio::time::timeout(PULL_PATIENCE, self.client.subscriber.pull(&self.name)).await;
             let deliveries = pulled.unwrap_or(Ok(Default::default())).map_err(Failure::from)?;
             let (mut keys, mut letters, mut has_old) = (Vec::new(), Vec::new(), false);
             for carrier in deliveries.messages {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use rowmill_rows::message::{Attributes, Message};
 
-use super::write::{ATTRIBUTES_PART, PACKED, PART, RENAMED, is_ours};
+use super::encode::{ATTRIBUTES_PART, PACKED, PART, RENAMED, is_ours};
 
 /// What one message holds of a dead letter that needed several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

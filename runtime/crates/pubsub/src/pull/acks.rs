@@ -77,7 +77,8 @@ impl Acks {
         );
         let (mut pending, mut refused) = (std::borrow::Cow::Borrowed(ack_ids), Vec::new());
         while !pending.is_empty()
-            && let Err(failure) = self.client.settle(&self.subscription, &pending, seconds).await
+            && let Err(failure) =
+                self.client.subscriber.settle(&self.subscription, &pending, seconds).await
         {
             let verdicts = failure
                 .status

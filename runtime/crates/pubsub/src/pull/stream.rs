@@ -15,12 +15,8 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::lease::Leases;
-use crate::client::Client;
-use crate::deliveries::Deliveries;
-use crate::errors::{CallFailure, SUBSCRIBER};
-use crate::grpc::Responses;
+use crate::client::{CallFailure, Client, Deliveries, Responses, SUBSCRIBER, StreamingPullRequest};
 use crate::intake::Intake;
-use crate::proto::StreamingPullRequest;
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// A ping must be answered within 15 s.
@@ -94,8 +90,10 @@ impl PullStream {
         let close = closed.drop_guard_ref();
         let requests =
             stream::iter([opening]).chain(pings).take_until(closed.clone().cancelled_owned());
-        let opening =
-            timeout(SILENCE_LIMIT, self.client.streaming_pull(&self.origin.name, requests));
+        let opening = timeout(
+            SILENCE_LIMIT,
+            self.client.subscriber.streaming_pull(&self.origin.name, requests),
+        );
         let mut responses = tokio::select! {
             opened = opening => opened.map_err(|_| silent())??,
             () = control.interrupted() => return Ok(()),

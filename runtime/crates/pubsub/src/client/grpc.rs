@@ -13,6 +13,8 @@ use tonic::client::GrpcService;
 use tonic::transport::Channel;
 use tonic::{Code, Status};
 
+use super::failure::from_http;
+
 const CONTENT_TYPE: &str = "application/grpc";
 /// Whether a message is compressed, which we never offer, and its length.
 const PREFIX_BYTES: usize = 5;
@@ -51,16 +53,11 @@ pub async fn call(
     let response = channel.call(request).await.map_err(|error| Status::from_error(error.into()))?;
     let kind = response.headers().get("content-type");
     let is_grpc = kind.is_some_and(|kind| kind.as_bytes().starts_with(CONTENT_TYPE.as_bytes()));
-    // A proxy answers with an HTTP status alone.
-    let code = match (Status::from_header_map(response.headers()), response.status()) {
-        (Some(status), _) if status.code() != Code::Ok => return Err(status),
-        (_, StatusCode::OK) if is_grpc => return Ok(Responses::new(response.into_body())),
-        (_, StatusCode::UNAUTHORIZED) => Code::Unauthenticated,
-        (_, StatusCode::FORBIDDEN) => Code::PermissionDenied,
-        (_, StatusCode::NOT_FOUND) => Code::Unimplemented,
-        _ => Code::Unavailable,
-    };
-    Err(Status::new(code, format!("the answer is not gRPC, but HTTP {}", response.status())))
+    match (Status::from_header_map(response.headers()), response.status()) {
+        (Some(status), _) if status.code() != Code::Ok => Err(status),
+        (_, StatusCode::OK) if is_grpc => Ok(Responses::new(response.into_body())),
+        (_, http_status) => Err(from_http(http_status.as_u16())),
+    }
 }
 
 pub struct Responses {
