@@ -3,20 +3,7 @@
 use rowmill_devstack::pubsub::Message;
 use rowmill_devstack::pubsub::proto::SCHEMA_NAME;
 
-use crate::support::{Result, Rowmill, Stack, assert_contains, attribute};
-
-#[tokio::test]
-async fn an_emulator_is_reached_past_any_proxy() -> Result<()> {
-    let stack = Stack::new("id UInt8").await?;
-    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
-    let mut command = stack.command(&["run"], "")?;
-    command.env("http_proxy", format!("http://{}", silent.local_addr()?));
-    command.env("no_proxy", "example.test");
-    stack.publish([r#"{"id":1}"#, "{"])?;
-    stack.settle(&mut Rowmill::spawn(&mut command)?).await?;
-    assert_eq!(stack.dead_letters().await?.len(), 1);
-    Ok(())
-}
+use crate::support::{Result, Stack, assert_contains, attribute};
 
 #[tokio::test]
 async fn a_dead_letter_is_acked_only_once_it_is_published() -> Result<()> {

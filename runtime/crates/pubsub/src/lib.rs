@@ -9,6 +9,6 @@ mod pull;
 pub mod push;
 mod subscription;
 
-pub use client::{Client, proxy_exemptions};
+pub use client::Client;
 pub use intake::Intake;
 pub use subscription::Subscription;

@@ -36,15 +36,6 @@ impl Address {
     }
 }
 
-/// What `NO_PROXY` must be for an emulator to be reached directly, if there is one. Google's REST
-/// clients obey the proxy variables, and have no setting for it.
-pub fn proxy_exemptions() -> Option<String> {
-    let uri = emulator().ok()??;
-    let host = uri.host()?.trim_matches(['[', ']']);
-    let others = env::var("NO_PROXY").or_else(|_| env::var("no_proxy"));
-    Some(others.map_or_else(|_| host.into(), |others| format!("{others},{host}")))
-}
-
 fn emulator() -> Result<Option<Uri>> {
     let host = env::var("PUBSUB_EMULATOR_HOST").ok().filter(|host| !host.is_empty());
     let uri = host.map(|host| format!("http://{}", host.trim_start_matches("http://")).parse());

@@ -14,7 +14,6 @@ use std::sync::Arc;
 use rowmill_engine::telemetry::Telemetry;
 
 use self::address::Address;
-pub use self::address::proxy_exemptions;
 use self::admin::Admin;
 pub use self::deliveries::Deliveries;
 pub use self::failure::{CallFailure, SUBSCRIBER};
