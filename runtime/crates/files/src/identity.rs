@@ -7,7 +7,7 @@ use std::io::Write;
 use bytes::Bytes;
 use rowmill_rows::message::Message;
 
-use crate::formats::{Position, Records};
+use crate::records::{Position, Records};
 
 const DAY_MILLIS: u64 = 86_400_000;
 /// The writer looks rows up by their times, so a time should cover about as much as an index does.

@@ -9,6 +9,7 @@ mod formats;
 mod hints;
 pub mod identity;
 mod objects;
+mod records;
 pub mod sources;
 mod window;
 

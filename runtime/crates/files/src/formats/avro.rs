@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use rowmill_rows::decode::Encoding;
 use rowmill_rows::decode::avro::FileHeader;
 
-use super::{Jobs, Records};
+use crate::records::{CHUNK_RECORDS, Jobs, Records};
 use crate::window::Window;
 
 /// More than the largest schema.
@@ -22,10 +22,7 @@ pub fn cut(mut window: Window, jobs: Jobs) -> Result<()> {
     let mut next = 1;
     while !window.bytes.is_empty() {
         let (first, mut blocks, mut size) = (next, Vec::new(), 0);
-        while !window.bytes.is_empty()
-            && size < JOB_BYTES
-            && next - first < super::CHUNK_RECORDS as u64
-        {
+        while !window.bytes.is_empty() && size < JOB_BYTES && next - first < CHUNK_RECORDS as u64 {
             let start = window.parse(FileHeader::read_block_start);
             let (records, length) = start.map_err(|error| anyhow!("record {next}: {error}"))?;
             window.fill(length + BLOCK_START_BYTES)?;

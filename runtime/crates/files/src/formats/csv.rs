@@ -5,9 +5,10 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use rowmill_rows::decode::Encoding;
 
-use super::csv_layout::{CsvOptions, Start};
-use super::{Found, Jobs, cut_text};
+use super::csv_layout::{CsvOptions, Start, without_returns};
+use super::text::{Found, cut_text};
 use crate::hints::Hints;
+use crate::records::Jobs;
 use crate::window::Window;
 
 pub fn cut(
@@ -67,8 +68,4 @@ fn repeats(header: &[u8], record: &[u8], delimiter: u8) -> Result<bool> {
         "the header comes again in another order; load the parts as separate files"
     );
     Ok(false)
-}
-
-pub fn without_returns(record: &[u8]) -> &[u8] {
-    &record[..record.iter().rposition(|byte| *byte != b'\r').map_or(0, |last| last + 1)]
 }

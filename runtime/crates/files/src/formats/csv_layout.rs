@@ -8,7 +8,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use rowmill_rows::decode::csv::{DecimalMark, Dialect, Field, Kind, Layout, Quoting, Spelling};
 
-use super::csv::without_returns;
 use crate::hints::Hints;
 use crate::window::Window;
 
@@ -284,6 +283,10 @@ fn read_rows(window: &Window, dialect: Dialect, limit: usize) -> Vec<Row> {
         start += length + 1;
     }
     rows
+}
+
+pub fn without_returns(record: &[u8]) -> &[u8] {
+    &record[..record.iter().rposition(|byte| *byte != b'\r').map_or(0, |last| last + 1)]
 }
 
 /// The commonest number of cells, and how many rows have it.

@@ -4,7 +4,8 @@ use anyhow::{Result, bail, ensure};
 use jiter::{Jiter, JiterErrorType, JsonErrorType};
 use rowmill_rows::decode::Encoding;
 
-use super::{Found, Jobs, cut_text};
+use super::text::{Found, cut_text};
+use crate::records::Jobs;
 use crate::window::Window;
 
 pub fn cut(window: Window, jobs: Jobs) -> Result<()> {
@@ -85,7 +86,7 @@ mod tests {
     fn records(text: String) -> Result<Vec<String>> {
         let mut all = Vec::new();
         cut(Window::new(Box::new(Cursor::new(text)))?, &mut |job| {
-            let show = |(at, text): (super::super::Position, bytes::Bytes)| {
+            let show = |(at, text): (crate::records::Position, bytes::Bytes)| {
                 format!("{}.{} {}", at.number, at.earlier, String::from_utf8_lossy(&text))
             };
             all.extend(job()?.all.into_iter().map(show));

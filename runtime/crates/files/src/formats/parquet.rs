@@ -12,8 +12,9 @@ use parquet::arrow::arrow_reader::{
 use parquet::basic::Type;
 use rowmill_rows::decode::{Clock, Encoding};
 
-use super::{CHUNK_RECORDS, Jobs, Records, arrow};
+use super::arrow;
 use crate::hints::Hints;
+use crate::records::{CHUNK_RECORDS, Jobs, Records};
 use crate::sources::Unchanged;
 
 const BATCH_BYTES: usize = 1 << 20;
