@@ -7,7 +7,7 @@ mod dead_letter;
 mod exporters;
 mod http;
 mod load;
-mod samples;
+mod proposed_tables;
 mod services;
 mod transform;
 mod trial_tables;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use rowmill_clickhouse::{Client, Definition, Rehearsal};
 use rowmill_engine::mill::{Behaviour, Destination, Destinations, Mill, Output, Recipe};
 use rowmill_engine::telemetry::Telemetry;
+use rowmill_files::Hints;
 use rowmill_rows::columns::{Calendar, ColumnDefinition, Plan};
 use rowmill_rows::create_table;
 use rowmill_rows::mapping::Mapping;
@@ -117,6 +118,11 @@ impl Tables {
         let default = tables.first().map(|table| table.name.clone());
         let all = tables.into_iter().map(|table| (table.name, table.columns)).collect();
         Ok(Self { all, calendar: Calendar::narrow_utc(), default, managed: Rehearsal::default() })
+    }
+
+    pub fn hints(&self, mapping: &Mapping, has_transform: bool) -> Hints {
+        let tables = self.all.iter().map(|(name, columns)| (&**name, &**columns, &self.calendar));
+        Hints::new(tables, self.default.as_deref().unwrap_or_default(), mapping, has_transform)
     }
 
     pub fn recipe(&self, mapping: &Mapping, module: Option<Arc<Module>>) -> Result<Recipe> {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use rowmill_files::{FormatOptions, Hints, Payloads, SampleReader, Samples};
 
 use crate::config::Config;
-use crate::samples::Samples;
 
 #[derive(Args)]
 pub struct ConfigFile {
@@ -34,17 +34,25 @@ pub struct WithConfig<T: Args> {
 
 #[derive(Args)]
 pub struct SampleFiles {
-    /// JSON, JSON Lines or Avro [default: standard input]
-    #[arg(value_name = "SAMPLE")]
-    pub files: Vec<PathBuf>,
+    /// JSON, CSV, Avro or Parquet: a path, a glob, gs://…, s3://…, or - for standard input
+    #[arg(value_name = "SAMPLE", default_value = "-")]
+    pub files: Vec<String>,
     /// An attribute for every sample; may be repeated
     #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = attribute)]
     attributes: Vec<(String, String)>,
+    /// Make a message of each item of a JSON array, as `load` does
+    #[arg(long)]
+    split_arrays: bool,
+    #[command(flatten)]
+    formats: FormatOptions,
 }
 
 impl SampleFiles {
-    pub fn read(&self, config: &Config) -> Result<Samples> {
-        Samples::read(&self.files, &config.source.encoding()?, &self.attributes)
+    pub async fn open(self, config: &Config, hints: Hints) -> Result<Samples> {
+        let payloads =
+            Payloads { encoding: config.source.encoding()?, splits_arrays: self.split_arrays };
+        let attributes = self.attributes.into_iter().collect();
+        SampleReader { formats: self.formats, hints, payloads, attributes }.open(&self.files).await
     }
 }
 

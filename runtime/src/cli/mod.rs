@@ -75,7 +75,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             Command::New(command) => command.execute().map(|()| ExitCode::SUCCESS),
             Command::Try(WithConfig { file, command }) => command.execute(&file.load()?).await,
             Command::Schema(WithConfig { file, command }) => {
-                command.execute(&file.load()?).map(|()| ExitCode::SUCCESS)
+                command.execute(&file.load()?).await.map(|()| ExitCode::SUCCESS)
             }
         }
     });

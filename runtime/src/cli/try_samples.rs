@@ -1,16 +1,17 @@
 //! `rowmill try`: samples through the same mill as `run`, with the rows shown and not stored.
 
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use rowmill_engine::mill::{Limits, Mill, Output, Recipe};
 use rowmill_engine::telemetry::Telemetry;
+use rowmill_files::{Excerpt, Sample, SampleReader};
 use rowmill_rows::columns::{ShownRow, is_metadata};
-use rowmill_rows::decode::{Encoding, JsonReader, Reader, Token, to_json};
+use rowmill_rows::decode::{JsonReader, Reader, Token, to_json};
 use rowmill_rows::mapping::{FieldsConfig, Mapping, UnknownPolicy};
 use rowmill_rows::message::Message;
 use rowmill_rows::rejection::{Checked, Rejection};
@@ -18,7 +19,6 @@ use rowmill_rows::rejection::{Checked, Rejection};
 use super::arguments::SampleFiles;
 use super::terminal::printable;
 use crate::config::Config;
-use crate::samples::{Sample, Samples};
 use crate::transform;
 use crate::trial_tables::Tables;
 
@@ -27,17 +27,17 @@ const TABLE_KEY: &str = "_table";
 
 #[derive(Args)]
 pub struct Try {
-    #[command(flatten)]
-    samples: SampleFiles,
     /// A file of CREATE TABLE statements, instead of the tables on the server
     #[arg(long, value_name = "FILE")]
     table_file: Option<PathBuf>,
     /// Fail unless the rows are these, given as JSON Lines
     #[arg(long, value_name = "FILE")]
-    expect: Option<PathBuf>,
+    expect: Option<String>,
     /// Also measure the CPU time for a message
     #[arg(long)]
     bench: bool,
+    #[command(flatten)]
+    samples: SampleFiles,
 }
 
 struct Row {
@@ -56,11 +56,14 @@ impl Try {
         let (mut tables, mapping) = (tables.with_declarations(config), config.mapping());
         let module = config.transform.as_ref().map(transform::load).transpose()?;
         let mut recipe = tables.recipe(&mapping, module)?;
-        let samples = self.samples.read(config)?.all;
+        let hints = tables.hints(&mapping, config.transform.is_some());
+        let mut samples = self.samples.open(config, hints).await?;
 
         let (mut mill, mut out) = (Mill::showing(), BufWriter::new(std::io::stdout().lock()));
-        let (mut rows, mut dropped, mut failed) = (Vec::new(), 0, 0);
-        for Sample { place, message } in &samples {
+        let (mut messages, mut rows, mut dropped, mut failed) = (0, 0, 0, 0);
+        let (mut to_compare, mut to_measure) = (Vec::new(), Excerpt::default());
+        while let Some(sample) = samples.next().await? {
+            let Sample { place, message, .. } = &sample;
             let output = tables.mill(&mut mill, message, &mut recipe, &mapping)?;
             for (_, rejection) in &output.rejected {
                 out.flush()?;
@@ -76,23 +79,25 @@ impl Try {
             (dropped, failed) = (dropped + output.dropped, failed + output.rejected.len());
             for row in rows_of(output, place) {
                 writeln!(out, "{}", row.json(&tables))?;
-                rows.push(row);
+                rows += 1;
+                to_compare.extend(self.expect.is_some().then_some(row));
+            }
+            messages += 1;
+            if self.bench {
+                to_measure.add(sample);
             }
         }
         out.flush()?;
-        eprintln!(
-            "messages: {}, rows: {}, dropped: {dropped}, failed: {failed}",
-            samples.len(),
-            rows.len()
-        );
+        ensure!(messages > 0, "the samples hold no message");
+        eprintln!("messages: {messages}, rows: {rows}, dropped: {dropped}, failed: {failed}");
         if self.bench {
             eprintln!(
                 "{:.2} µs for a message, from payload to compressed block",
-                microseconds(&samples, &recipe)
+                microseconds(&to_measure.samples, &recipe)
             );
         }
         let passed = match &self.expect {
-            Some(file) => compare(rows, expected_rows(file, &tables)?, &tables),
+            Some(file) => compare(to_compare, expected_rows(file, &tables).await?, &tables),
             None => failed == 0,
         };
         Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -127,12 +132,13 @@ fn rows_of(output: Output, place: &str) -> impl Iterator<Item = Row> {
 }
 
 /// The expected rows go through the columns too, so any spelling of a value will do.
-fn expected_rows(file: &Path, tables: &Tables) -> Result<Vec<Row>> {
+async fn expected_rows(file: &str, tables: &Tables) -> Result<Vec<Row>> {
     let fields = FieldsConfig { unknown: UnknownPolicy::Reject, ..FieldsConfig::default() };
     let destinations = tables.destinations(&Mapping { fields, ..Mapping::default() })?;
     let mut mill = Mill::showing();
     let mut rows = Vec::new();
-    for Sample { place, message } in Samples::read_file(file, &Encoding::Json)?.all {
+    let mut samples = SampleReader::json().open(&[file.into()]).await?;
+    while let Some(Sample { place, message, .. }) = samples.next().await? {
         let (table, data) = without_table_and_metadata(&message.data)
             .map_err(|error| anyhow!("{place}: {error}"))?;
         let destinations =

@@ -143,14 +143,8 @@ impl Load {
             .telemetry
             .patiently("reach ClickHouse", || Definition::fetch(client.server(), &patterns))
             .await?;
-        let mapping = config.mapping();
-        let mut hints = Hints::new(&mapping, config.transform.is_some());
-        for table in &definitions {
-            hints.add_zones(&table.columns, &table.calendar);
-            if table.name == *default {
-                hints.add_fields(&table.columns, &mapping);
-            }
-        }
+        let tables = definitions.iter().map(|it| (&*it.name, &*it.columns, &it.calendar));
+        let hints = Hints::new(tables, default, &config.mapping(), config.transform.is_some());
         let rejects = Rejects::open(self.rejects, config, client).await?;
 
         let mut side = None;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rowmill_clickhouse::Client;
 use rowmill_engine::dead_letter::{DeadLetters, RejectedChunk};
-use rowmill_files::identity;
+use rowmill_files::{identity, is_text};
 use rowmill_rows::decode::{Documents, Encoding, Payload, Reader};
 use rowmill_rows::message::Message;
 use rowmill_rows::rejection::{Checked, Rejection};
@@ -130,18 +130,17 @@ fn each(rejected: &RejectedChunk) -> impl Iterator<Item = (&Message, &Rejection)
     rejected.chunk.messages.iter().zip(&rejected.rejections)
 }
 
-fn is_text(message: &Message) -> bool {
-    matches!(message.encoding, Encoding::Json | Encoding::Csv(_))
-}
-
 fn place(message: &Message) -> (&'static str, u64) {
-    (if is_text(message) { "line" } else { "record" }, identity::number(message).unwrap_or(0))
+    (
+        if is_text(&message.encoding) { "line" } else { "record" },
+        identity::number(message).unwrap_or(0),
+    )
 }
 
 /// One line of the rejects file.
 fn entry(file: &str, message: &Message, rejection: &Rejection) -> String {
     let (unit, number) = place(message);
-    let json = if is_text(message) { None } else { to_json(message) };
+    let json = if is_text(&message.encoding) { None } else { to_json(message) };
     let entry = serde_json::json!({
         "file": file,
         unit: number,

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::formats::FormatOptions;
+use crate::formats::{Cutter, FormatOptions};
 use crate::hints::Hints;
 use crate::identity::FileIdentity;
 use crate::sources::Source;
@@ -111,22 +111,26 @@ impl Feed {
         runtime: &Handle,
         cuttings: &mpsc::Sender<Cutting>,
     ) -> Result<(), (String, anyhow::Error)> {
-        let mut seen = HashMap::new();
+        let Self { formats: options, hints, progress, .. } = self;
+        let (cutter, mut seen) =
+            (Cutter { options, hints, payloads: None, progress }, HashMap::new());
         for source @ Source { name, .. } in &self.sources {
             let mut read = || {
-                let opened = source.open(self.stream_id.as_deref(), runtime, &self.progress)?;
-                if let Some(first) = seen.insert(opened.fingerprint, name) {
+                let (mut opened, fingerprint) =
+                    source.open_with_fingerprint(self.stream_id.as_deref(), runtime)?;
+                opened.input = Box::new(progress.wrap_read(opened.input));
+                if let Some(first) = seen.insert(fingerprint, name) {
                     tracing::warn!(
                         file = name,
                         same_as = first,
                         "skipped a file with the same content as another"
                     );
-                    self.progress.inc(source.size.unwrap_or(0));
+                    progress.inc(source.size.unwrap_or(0));
                     return Ok(());
                 }
-                let identity = FileIdentity::new(opened.fingerprint);
+                let identity = FileIdentity::new(fingerprint);
                 let origin = Arc::new(Origin { name: name.clone(), ..Origin::default() });
-                self.formats.cut(name, opened, &self.hints, &self.progress, &mut |job| {
+                cutter.cut(name, opened, &mut |job| {
                     let messages = runtime.spawn_blocking(move || Ok(identity.messages(job()?)));
                     let cutting = Cutting { origin: origin.clone(), identity, messages };
                     cuttings.blocking_send(cutting).ok().context("the load has stopped")

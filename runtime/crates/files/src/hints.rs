@@ -11,20 +11,39 @@ pub struct Hints {
     /// Each field that feeds a column, under its name as [`fold`] gives it.
     fields: BTreeMap<String, Vec<(String, Kind)>>,
     pub has_transform: bool,
-    /// Whether a field that names no column may be read all the same.
-    pub takes_any_name: bool,
+    /// What a field is that names no column.
+    pub other_fields: Kind,
     /// A column that holds times in a zone other than UTC.
     pub zoned_column: Option<String>,
 }
 
 impl Hints {
-    pub fn new(mapping: &Mapping, has_transform: bool) -> Self {
+    /// `tables` are the name, columns and calendar of each table that rows may go to.
+    pub fn new<'a>(
+        tables: impl Iterator<Item = (&'a str, &'a [ColumnDefinition], &'a Calendar)>,
+        default_table: &str,
+        mapping: &Mapping,
+        has_transform: bool,
+    ) -> Self {
         let takes_any_name = has_transform || mapping.fields.keep_unknown_in.is_some();
-        Self { fields: BTreeMap::new(), has_transform, takes_any_name, zoned_column: None }
+        let other_fields = if takes_any_name { Kind::Unknown } else { Kind::Unused };
+        let mut hints = Self { other_fields, ..Self::for_proposal(has_transform) };
+        for (name, columns, calendar) in tables {
+            hints.add_zones(columns, calendar);
+            if name == default_table {
+                hints.add_fields(columns, mapping);
+            }
+        }
+        hints
     }
 
-    /// For each table that rows may go to.
-    pub fn add_zones(&mut self, columns: &[ColumnDefinition], calendar: &Calendar) {
+    /// For a file that has no table yet. A transform gets what it would get in a load.
+    pub fn for_proposal(has_transform: bool) -> Self {
+        let other_fields = if has_transform { Kind::Unknown } else { Kind::Guessed };
+        Self { fields: BTreeMap::new(), has_transform, other_fields, zoned_column: None }
+    }
+
+    fn add_zones(&mut self, columns: &[ColumnDefinition], calendar: &Calendar) {
         for column in columns.iter().filter(|column| !is_metadata(&column.name)) {
             if has_other_zone(&column.kind, &calendar.server_zone) {
                 self.zoned_column = Some(column.name.clone());
@@ -32,8 +51,7 @@ impl Hints {
         }
     }
 
-    /// For the default table.
-    pub fn add_fields(&mut self, columns: &[ColumnDefinition], mapping: &Mapping) {
+    fn add_fields(&mut self, columns: &[ColumnDefinition], mapping: &Mapping) {
         for column in columns.iter().filter(|column| !is_metadata(&column.name)) {
             let path = mapping.columns.get(&column.name).and_then(|column| column.path.as_ref());
             self.add(match path.map(|path| path.keys()).as_deref() {

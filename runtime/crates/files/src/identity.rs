@@ -32,7 +32,7 @@ impl FileIdentity {
         format!("{:016x}:", self.id)
     }
 
-    pub fn messages(self, Records { encoding, all }: Records) -> Vec<Message> {
+    pub fn messages(self, Records { encoding, all, .. }: Records) -> Vec<Message> {
         let (prefix, mut ids) = (self.prefix(), Vec::with_capacity(32 * all.len()));
         let mut write_id = |Position { number, earlier }| {
             let start = ids.len();

@@ -1,6 +1,7 @@
 //! What every format cuts a file into.
 
 use anyhow::Result;
+use arrow_schema::SchemaRef;
 use bytes::Bytes;
 use rowmill_rows::decode::Encoding;
 
@@ -15,9 +16,21 @@ pub struct Position {
     pub earlier: u64,
 }
 
+impl Position {
+    /// For a file that is one record.
+    pub const WHOLE_FILE: Self = Self { number: 0, earlier: 0 };
+}
+
+/// Whether records in this encoding are known by their lines, and not by their numbers.
+pub fn is_text(encoding: &Encoding) -> bool {
+    matches!(encoding, Encoding::Json | Encoding::AvroJson(_) | Encoding::Csv(_))
+}
+
 pub struct Records {
     pub encoding: Encoding,
     pub all: Vec<(Position, Bytes)>,
+    /// The types that a Parquet file declares.
+    pub schema: Option<SchemaRef>,
 }
 
 /// The part of the cutting that may run on any core.
@@ -26,8 +39,12 @@ pub type Job = Box<dyn FnOnce() -> Result<Records> + Send>;
 pub type Jobs<'a> = &'a mut dyn FnMut(Job) -> Result<()>;
 
 impl Records {
+    pub fn new(encoding: Encoding, all: Vec<(Position, Bytes)>) -> Self {
+        Self { encoding, all, schema: None }
+    }
+
     pub fn numbered(encoding: Encoding, first: u64, records: Vec<Bytes>) -> Self {
         let positions = (first..).map(|number| Position { number, earlier: 0 });
-        Self { encoding, all: positions.zip(records).collect() }
+        Self::new(encoding, positions.zip(records).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! Finds the files that the command line names, and opens each with a fingerprint of its content.
+//! Finds the files that the command line names, and opens them.
 
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 use twox_hash::XxHash3_128;
 
@@ -28,8 +27,6 @@ enum Place {
 }
 
 pub struct Opened {
-    /// The same for the same content, or the same version of an object.
-    pub fingerprint: u128,
     pub input: Input,
     /// The same bytes, where they are on disk.
     pub file: Option<Unchanged>,
@@ -95,39 +92,44 @@ async fn matches(pattern: &str) -> Result<Vec<Source>> {
 }
 
 impl Source {
-    /// A stream is first copied to disk, to take its fingerprint, unless `stream_id` stands for it.
-    pub fn open(
-        &self,
-        stream_id: Option<&str>,
-        runtime: &Handle,
-        progress: &ProgressBar,
-    ) -> Result<Opened> {
-        let counted = |input: Input| -> Input { Box::new(progress.wrap_read(input)) };
-        let named = |name: &str, input| Opened {
-            fingerprint: XxHash3_128::oneshot(name.as_bytes()),
-            input: counted(input),
-            file: None,
-            may_be_cut: self.size.is_none(),
-        };
-        let stream: Input = match &self.place {
-            Place::Object(object) => return Ok(named(&object.version(), object.read(runtime))),
-            Place::Path(path) if self.size.is_some() => {
-                return open_file(File::open(path)?, counted);
-            }
+    pub fn open(&self, runtime: &Handle) -> Result<Opened> {
+        let input: Input = match &self.place {
+            Place::Object(object) => object.read(runtime),
+            Place::Path(path) if self.size.is_some() => return open_file(File::open(path)?),
             Place::Path(path) => Box::new(File::open(path)?),
             Place::StandardInput => Box::new(std::io::stdin()),
         };
-        match stream_id {
-            Some(id) => Ok(named(id, stream)),
-            None => open_file(spool(stream)?, counted),
+        Ok(Opened { input, file: None, may_be_cut: false })
+    }
+
+    /// The fingerprint is the same for the same content, or the same version of an object. A stream
+    /// is first copied to disk to take it, unless `stream_id` stands for the stream.
+    pub fn open_with_fingerprint(
+        &self,
+        stream_id: Option<&str>,
+        runtime: &Handle,
+    ) -> Result<(Opened, u128)> {
+        let of_name = |name: &str| XxHash3_128::oneshot(name.as_bytes());
+        let opened = self.open(runtime)?;
+        if let Place::Object(object) = &self.place {
+            return Ok((opened, of_name(&object.version())));
         }
+        let file = match (opened.file, stream_id) {
+            (Some(file), _) => file.file,
+            (None, None) => spool(opened.input)?,
+            (None, Some(id)) => {
+                let opened = Opened { input: opened.input, file: None, may_be_cut: true };
+                return Ok((opened, of_name(id)));
+            }
+        };
+        Ok((open_file(file.try_clone()?)?, fingerprint(&file)?))
     }
 }
 
-fn open_file(file: File, counted: impl Fn(Input) -> Input) -> Result<Opened> {
+fn open_file(file: File) -> Result<Opened> {
     let file = Unchanged::from_now(file)?;
-    let input = counted(Box::new(Unchanged { file: file.file.try_clone()?, ..file }));
-    Ok(Opened { fingerprint: fingerprint(&file.file)?, input, file: Some(file), may_be_cut: false })
+    let input = Box::new(Unchanged { file: file.file.try_clone()?, ..file });
+    Ok(Opened { input, file: Some(file), may_be_cut: false })
 }
 
 /// A file that must stay as it was when its fingerprint was taken.

@@ -118,7 +118,7 @@ impl Answer {
 }
 
 fn from_avro(definition: &str) -> anyhow::Result<Declaration> {
-    let mut columns = avro_columns(&apache_avro::Schema::parse_str(definition)?)?;
+    let mut columns = avro_columns(definition)?;
     columns.retain(|(name, _)| !rowmill_rows::columns::is_metadata(name));
     let columns = columns.into_iter().map(|(name, kind)| (name, kind.to_string())).collect();
     let key = serde_json::from_str::<serde_json::Value>(definition)?.get(AVRO_KEY).cloned();

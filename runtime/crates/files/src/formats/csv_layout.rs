@@ -16,7 +16,7 @@ const DELIMITERS: [u8; 4] = *b",\t;|";
 const HEADER_RECORDS: usize = 100;
 const NUMBER_RECORDS: usize = 2000;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct CsvOptions {
     /// One character, or "tab" [default: whichever of , ; | and tab fits]
     #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
@@ -179,7 +179,7 @@ impl CsvOptions {
         const ADVICE: &str = "give the header's line with --header-line, or the fields of a file without one with --names";
         let most_names = rows.iter().map(|row| row.known_names(hints)).max().unwrap_or(0);
         ensure!(
-            most_names > 0 || hints.takes_any_name,
+            most_names > 0 || hints.other_fields != Kind::Unused,
             "none of its first lines names a column of the table: {ADVICE}"
         );
         let fullest = rows.iter().map(Row::filled).max().unwrap_or(0).min(usual_width(rows).0);
@@ -216,8 +216,8 @@ impl CsvOptions {
             // commas also part the cells, and "192.168.100.200" nowhere.
             let counts = |cell: &str, mark| match field.kind {
                 Kind::Integer | Kind::Fraction => true,
-                Kind::Unknown if mark == DecimalMark::Point => true,
-                Kind::Unknown => dialect.delimiter == b';' && cell.contains(','),
+                Kind::Unknown | Kind::Guessed if mark == DecimalMark::Point => true,
+                Kind::Unknown | Kind::Guessed => dialect.delimiter == b';' && cell.contains(','),
                 _ => false,
             };
             cells
@@ -255,7 +255,7 @@ fn fields(names: Vec<String>, hints: &Hints) -> Result<Vec<Field>> {
             // A transform asks for a field by the name that the file gives it.
             Some((_, kind)) if hints.has_transform => (name.clone(), kind),
             Some((column, kind)) => (column.to_owned(), kind),
-            None => (name.clone(), if hints.takes_any_name { Kind::Unknown } else { Kind::Unused }),
+            None => (name.clone(), hints.other_fields),
         };
         if let Some(first) = places.insert(name.clone(), place).filter(|_| kind != Kind::Unused) {
             bail!("cells {first} and {place} of its header both name {name:?}; rename one");

@@ -1,12 +1,16 @@
 //! Recognises a file, and cuts it into records. Parsing them is left to the workers.
 
 mod arrow;
+mod arrow_types;
 mod avro;
 mod csv;
 mod csv_layout;
 mod json;
 mod parquet;
+mod payloads;
 mod recognise;
 mod text;
 
-pub use recognise::FormatOptions;
+pub use arrow_types::arrow_columns;
+pub use payloads::Payloads;
+pub use recognise::{Cutter, FormatOptions};

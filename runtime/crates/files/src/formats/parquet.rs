@@ -64,7 +64,8 @@ pub fn cut(
         let (batch, first) = (batch.with_context(|| format!("record {next}"))?, next);
         next += batch.num_rows() as u64;
         jobs(Box::new(move || {
-            Ok(Records::numbered(Encoding::MessagePack, first, arrow::rows(batch, clock)?))
+            let (schema, rows) = (Some(batch.schema()), arrow::rows(batch, clock)?);
+            Ok(Records { schema, ..Records::numbered(Encoding::MessagePack, first, rows) })
         }))?;
         progress.set_position(start + (size as f64 * next as f64 / rows) as u64);
     }
@@ -123,7 +124,7 @@ mod tests {
         writer.write(&batch)?;
         writer.close()?;
         let source = Unchanged::from_now(file.try_clone()?)?;
-        let hints = Hints::new(&Default::default(), false);
+        let hints = Hints::for_proposal(false);
         let change = &mut |_| Ok(file.set_modified(SystemTime::UNIX_EPOCH)?);
         let error = cut(source, None, &hints, &ProgressBar::hidden(), change).unwrap_err();
         assert_eq!(error.to_string(), "it changed while it was read");

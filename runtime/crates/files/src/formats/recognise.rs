@@ -8,13 +8,14 @@ use rowmill_rows::decode::{GZIP, ZSTD};
 
 use super::csv_layout::CsvOptions;
 use super::parquet::{self, Zoneless};
+use super::payloads::{Payloads, is_mostly_json, opens};
 use super::{avro, csv, json};
 use crate::hints::Hints;
-use crate::records::Jobs;
+use crate::records::{Jobs, Position, Records};
 use crate::sources::{Opened, Unchanged, spool};
 use crate::window::Window;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct FormatOptions {
     /// The format of text files [default: by their name, else by their content]
     #[arg(long)]
@@ -29,7 +30,7 @@ pub struct FormatOptions {
     csv: CsvOptions,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum TextFormat {
     /// JSON Lines, or JSON arrays
     Json,
@@ -43,14 +44,21 @@ fn text_encoding(name: &str) -> Result<&'static encoding_rs::Encoding, &'static 
 }
 
 impl FormatOptions {
-    pub fn cut(
-        &self,
-        name: &str,
-        opened: Opened,
-        hints: &Hints,
-        progress: &ProgressBar,
-        jobs: Jobs,
-    ) -> Result<()> {
+    pub(crate) fn json() -> Self {
+        Self { format: Some(TextFormat::Json), ..Self::default() }
+    }
+}
+
+pub struct Cutter<'a> {
+    pub options: &'a FormatOptions,
+    pub hints: &'a Hints,
+    /// `None` in a load.
+    pub payloads: Option<&'a Payloads>,
+    pub progress: &'a ProgressBar,
+}
+
+impl Cutter<'_> {
+    pub fn cut(&self, name: &str, opened: Opened, jobs: Jobs) -> Result<()> {
         let mut file = opened.file;
         let mut window = Window::new(opened.input)?;
         if window.bytes.starts_with(GZIP) {
@@ -72,31 +80,53 @@ impl FormatOptions {
         if matches!(*window.bytes, [b'P', b'A', b'R', b'1', 0x15 | 0, ..]) {
             // Its index is at the end, so it cannot be read as a stream.
             let (file, progress) = match file {
-                Some(file) => (file, progress),
+                Some(file) => (file, self.progress),
                 None => (Unchanged::from_now(spool(window.into_input())?)?, &ProgressBar::hidden()),
             };
-            return parquet::cut(file, self.zoneless, hints, progress, jobs);
+            return parquet::cut(file, self.options.zoneless, self.hints, progress, jobs);
+        }
+        self.cut_unmarked(name, window, opened.may_be_cut, jobs)
+    }
+
+    /// For a file whose first bytes do not name its format.
+    fn cut_unmarked(
+        &self,
+        name: &str,
+        mut window: Window,
+        may_be_cut: bool,
+        jobs: Jobs,
+    ) -> Result<()> {
+        let FormatOptions { format, encoding, .. } = *self.options;
+        let format = format.or_else(|| format_by_name(name));
+        let is_text = format.is_some()
+            || encoding.is_some()
+            || encoding_rs::Encoding::for_bom(&window.bytes).is_some();
+        if let Some(payloads) = self.payloads.filter(|it| !is_text && it.is_binary(&window.bytes)) {
+            window.fill(usize::MAX)?;
+            let all = vec![(Position::WHOLE_FILE, window.bytes)];
+            let records = Records::new(payloads.encoding.clone(), all);
+            return jobs(Box::new(|| Ok(records)));
         }
         let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
+        decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
         let window = Window::new(Box::new(decoder.build(window.into_input())))?;
         ensure!(
             !window.bytes.iter().take(16).any(|byte| *byte == 0),
             "it is not JSON, CSV, Avro or Parquet, plain or in gzip or zstd; if it is UTF-16, give --encoding utf-16"
         );
-        match self.format.unwrap_or_else(|| text_format(name, &window.bytes)) {
-            TextFormat::Json => json::cut(window, jobs),
-            TextFormat::Csv => csv::cut(name, window, opened.may_be_cut, &self.csv, hints, jobs),
+        let is_json =
+            || opens(&window.bytes) || self.payloads.is_some() && is_mostly_json(&window.bytes);
+        match format.map_or_else(is_json, |format| format == TextFormat::Json) {
+            true => json::cut(window, self.payloads, jobs),
+            false => csv::cut(name, window, may_be_cut, &self.options.csv, self.hints, jobs),
         }
     }
 }
 
-fn text_format(name: &str, start: &[u8]) -> TextFormat {
-    let name = name.to_lowercase();
-    match name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit('.').next() {
-        Some("csv" | "tsv") => TextFormat::Csv,
-        Some("json" | "jsonl" | "ndjson") => TextFormat::Json,
-        _ if matches!(start.trim_ascii_start(), [b'{' | b'[', ..]) => TextFormat::Json,
-        _ => TextFormat::Csv,
+fn format_by_name(name: &str) -> Option<TextFormat> {
+    match name.to_lowercase().trim_end_matches(".gz").trim_end_matches(".zst").rsplit('.').next()? {
+        "csv" | "tsv" => Some(TextFormat::Csv),
+        "json" | "jsonl" | "ndjson" => Some(TextFormat::Json),
+        _ => None,
     }
 }

@@ -25,7 +25,7 @@ pub fn cut_text(
     mut find: impl FnMut(&[u8], bool) -> Result<Found>,
 ) -> Result<()> {
     let mut send = |all: Vec<_>| {
-        let records = Records { encoding: encoding.clone(), all };
+        let records = Records::new(encoding.clone(), all);
         jobs(Box::new(|| Ok(records)))
     };
     let (mut next, mut records) = (Position { number: 1, earlier: 0 }, Vec::new());

@@ -10,14 +10,16 @@ use crate::types::{Element, Type};
 /// Types that refer to each other can unfold without end. Past this many, values are JSON text.
 const MAX_RECORDS: usize = 1000;
 
-pub fn avro_columns(schema: &Schema) -> Result<Vec<Column>> {
+pub fn avro_columns(definition: &str) -> Result<Vec<Column>> {
+    columns(&Schema::parse_str(definition)?)
+}
+
+fn columns(schema: &Schema) -> Result<Vec<Column>> {
     let resolved = ResolvedSchema::new(schema)?;
     let mut types = Types { named: resolved.get_names(), open: Vec::new(), records: 0 };
     match schema {
         Schema::Record(record) => Ok(types.fields(record)),
-        Schema::Array(array) if matches!(*array.items, Schema::Record(_)) => {
-            avro_columns(&array.items)
-        }
+        Schema::Array(array) if matches!(*array.items, Schema::Record(_)) => columns(&array.items),
         _ => bail!("the Avro schema must be a record"),
     }
 }

@@ -59,6 +59,8 @@ pub enum Kind {
     Other,
     /// No column has the name, and a transform or a new column may take it.
     Unknown,
+    /// A table is yet to be proposed, so it is whatever it looks like.
+    Guessed,
     /// Nothing reads it, so nothing in it is in doubt.
     Unused,
 }
@@ -116,7 +118,14 @@ impl Layout {
                 Some(digits) => Item::Text(digits.as_bytes()).write(out),
                 None => Item::Text(text.trim().as_bytes()).write(out),
             },
-            Kind::Unknown => {
+            Kind::Bool | Kind::Guessed if text.eq_ignore_ascii_case("true") => {
+                Item::Bool(true).write(out)
+            }
+            Kind::Bool | Kind::Guessed if text.eq_ignore_ascii_case("false") => {
+                Item::Bool(false).write(out)
+            }
+            Kind::Nested | Kind::Guessed if write_json(text, out) => {}
+            Kind::Unknown | Kind::Guessed => {
                 // Without a column, "1,5" may as well be a list, unless the decimal mark is a comma.
                 // "192.168.100.200" may be an address even then.
                 let may_be_respelled = match field.decimal {
@@ -133,9 +142,6 @@ impl Layout {
                 if is_json_number(bytes) { Item::Number(bytes) } else { Item::Text(bytes) }
                     .write(out);
             }
-            Kind::Bool if text.eq_ignore_ascii_case("true") => Item::Bool(true).write(out),
-            Kind::Bool if text.eq_ignore_ascii_case("false") => Item::Bool(false).write(out),
-            Kind::Nested if write_json(text, out) => {}
             _ => Item::Text(text.as_bytes()).write(out),
         }
         Ok(())

@@ -1,0 +1,147 @@
+//! Reads files as sample messages, for the commands that store nothing.
+
+use anyhow::{Context, Result};
+use arrow_schema::SchemaRef;
+use indicatif::ProgressBar;
+use rowmill_rows::decode::Encoding;
+use rowmill_rows::limits::MAX_EXPANDED_BYTES;
+use rowmill_rows::message::{Attributes, Message};
+use rowmill_rows::proposal::{Column, avro_columns};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use crate::formats::{Cutter, FormatOptions, Payloads, arrow_columns};
+use crate::hints::Hints;
+use crate::records::{Position, Records, is_text};
+use crate::sources::{self, Source};
+
+/// 2026-01-01T00:00:00Z. It is fixed, so that a sample always gives the same rows.
+const PUBLISH_TIME_NANOS: i64 = 1_767_225_600_000_000_000;
+const EXCERPT_SAMPLES: usize = 100_000;
+
+pub struct Sample {
+    /// The file, and the line or record in it.
+    pub place: String,
+    /// Which of the files it is from.
+    pub file: usize,
+    pub message: Message,
+    schema: Option<SchemaRef>,
+}
+
+impl Sample {
+    /// Columns for the types that its file declares, if it is Avro or Parquet.
+    pub fn declared_columns(&self) -> Result<Option<Vec<Column>>> {
+        match &self.message.encoding {
+            Encoding::AvroBinary(schema) => avro_columns(&schema.definition).map(Some),
+            _ => Ok(self.schema.as_deref().map(arrow_columns)),
+        }
+    }
+}
+
+pub struct SampleReader {
+    pub formats: FormatOptions,
+    pub hints: Hints,
+    pub payloads: Payloads,
+    pub attributes: Attributes,
+}
+
+impl SampleReader {
+    /// For files that hold plain JSON, whatever their names.
+    pub fn json() -> Self {
+        Self {
+            formats: FormatOptions::json(),
+            hints: Hints::for_proposal(false),
+            payloads: Payloads::default(),
+            attributes: Attributes::default(),
+        }
+    }
+
+    pub async fn open(self, patterns: &[String]) -> Result<Samples> {
+        let sources = sources::find(patterns, |_| false).await?;
+        let ((sender, queue), runtime) = (mpsc::channel(1), Handle::current());
+        let reader = tokio::task::spawn_blocking(move || self.read(&sources, &runtime, &sender));
+        Ok(Samples { batch: Vec::new().into_iter(), queue, reader })
+    }
+
+    fn read(
+        &self,
+        sources: &[Source],
+        runtime: &Handle,
+        queue: &mpsc::Sender<Vec<Sample>>,
+    ) -> Result<()> {
+        let Self { formats: options, hints, payloads, attributes } = self;
+        let progress = &ProgressBar::hidden();
+        let (cutter, mut count) =
+            (Cutter { options, hints, payloads: Some(payloads), progress }, 0u64);
+        for (file, source @ Source { name, .. }) in sources.iter().enumerate() {
+            let mut send = |Records { encoding, all, schema }| {
+                let samples = all.into_iter().map(|(position, data)| {
+                    count += 1;
+                    let message = Message {
+                        data,
+                        id: count.to_string().into(),
+                        publish_time_nanos: PUBLISH_TIME_NANOS,
+                        attributes: attributes.clone(),
+                        encoding: encoding.clone(),
+                        ..Message::default()
+                    };
+                    let place = place(name, position, &encoding);
+                    Sample { place, file, message, schema: schema.clone() }
+                });
+                queue.blocking_send(samples.collect()).ok().context("no more samples are wanted")
+            };
+            let opened = source.open(runtime);
+            let read = opened.and_then(|opened| cutter.cut(name, opened, &mut |job| send(job()?)));
+            read.with_context(|| format!("cannot read {name}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn place(file: &str, position: Position, encoding: &Encoding) -> String {
+    match position {
+        Position::WHOLE_FILE => file.into(),
+        Position { number, .. } if is_text(encoding) => format!("{file}:{number}"),
+        Position { number, .. } => format!("{file}, record {number}"),
+    }
+}
+
+/// They are read on another thread, as the runtime's own must be free to download objects.
+pub struct Samples {
+    batch: std::vec::IntoIter<Sample>,
+    queue: mpsc::Receiver<Vec<Sample>>,
+    reader: JoinHandle<Result<()>>,
+}
+
+impl Samples {
+    /// It must not be called again after `None` or an error.
+    pub async fn next(&mut self) -> Result<Option<Sample>> {
+        while self.batch.len() == 0 {
+            match self.queue.recv().await {
+                Some(batch) => self.batch = batch.into_iter(),
+                None => return (&mut self.reader).await?.map(|()| None),
+            }
+        }
+        Ok(self.batch.next())
+    }
+}
+
+/// The first samples, as many as may be kept in memory.
+#[derive(Default)]
+pub struct Excerpt {
+    pub samples: Vec<Sample>,
+    bytes: usize,
+}
+
+impl Excerpt {
+    /// `false` if it is full, and so leaves the sample out.
+    pub fn add(&mut self, sample: Sample) -> bool {
+        let has_room = self.samples.len() < EXCERPT_SAMPLES && self.bytes < MAX_EXPANDED_BYTES;
+        if has_room {
+            self.bytes += sample.message.data.len();
+            self.samples.push(sample);
+        }
+        has_room
+    }
+}

@@ -1,0 +1,155 @@
+//! The tables that `rowmill schema` proposes for samples.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use rowmill_clickhouse::proposal::create_table;
+use rowmill_engine::mill::{Mill, Recipe};
+use rowmill_files::Sample;
+use rowmill_rows::decode::JsonReader;
+use rowmill_rows::mapping::{FieldsConfig, Mapping};
+use rowmill_rows::proposal::{Column, Shape};
+use rowmill_rows::rejection::{Rejection, lies_in_column};
+use rowmill_rows::sql;
+use rowmill_rows::types::Type;
+use rowmill_sandbox::Module;
+
+use crate::config::Config;
+use crate::trial_tables::Tables;
+
+/// The statements that create them. `left_out` hears of each sample that gives no rows to go by.
+pub fn propose(
+    samples: &[Sample],
+    module: Option<Arc<Module>>,
+    default: &str,
+    config: &Config,
+    left_out: impl Fn(&str, &Rejection),
+) -> Result<Vec<String>> {
+    if module.is_some() {
+        let declared = declared_tables(samples, &module, default, config)?;
+        if !declared.is_empty() {
+            return Ok(declared);
+        }
+    }
+    let (mut typed, mut untyped) = (Vec::new(), Vec::new());
+    for file in samples.chunk_by(|one, other| one.file == other.file) {
+        let columns = if module.is_none() { file[0].declared_columns()? } else { None };
+        match columns {
+            Some(columns) => typed.push(columns),
+            None => untyped.extend(file),
+        }
+    }
+    let shapes = observe(&untyped, &module, default, left_out)?;
+    let mut tables: BTreeMap<String, Vec<Column>> =
+        shapes.into_iter().map(|(name, shape)| (name, shape.columns())).collect();
+    let merged = typed.into_iter().chain(tables.remove(default)).reduce(merge);
+    tables.extend(merged.map(|columns| (default.into(), columns)));
+    tables.retain(|_, columns| !columns.is_empty());
+    ensure!(!tables.is_empty(), "the samples give no rows");
+    let statements = |tables: &BTreeMap<String, Vec<Column>>| {
+        tables.iter().map(|(name, columns)| create_table(name, columns)).collect::<Vec<_>>()
+    };
+    let recipe_with =
+        |sql: Vec<String>| recipe_for(&sql.concat(), default, &module, &Mapping::default());
+
+    // A column that cannot hold one of the samples becomes a String, which holds anything.
+    let (mut mill, mut recipe) = (Mill::showing(), recipe_with(statements(&tables))?);
+    for Sample { message, .. } in samples {
+        while let Some((_, rejection)) = mill.run_one(message, &recipe).rejected.pop()
+            && let Some((_, kind)) = tables.values_mut().flatten().find(|(name, kind)| {
+                let is_text = *kind.plain() == Type::String;
+                lies_in_column(&rejection.column, name) && !is_text
+            })
+        {
+            *kind = Type::String.with_null(kind.is_nullable());
+            recipe = recipe_with(statements(&tables))?;
+        }
+    }
+    Ok(statements(&tables))
+}
+
+/// Columns for the rows of two files.
+fn merge(mut columns: Vec<Column>, mut others: Vec<Column>) -> Vec<Column> {
+    for (name, kind) in &mut columns {
+        *kind = match others.iter().position(|(other, _)| other == name) {
+            Some(index) => kind.widened(&others.remove(index).1),
+            None => kind.clone().with_null(true),
+        };
+    }
+    columns.extend(others.into_iter().map(|(name, kind)| (name, kind.with_null(true))));
+    columns
+}
+
+/// The tables that the transform declares, as `tables.create` would make them.
+fn declared_tables(
+    samples: &[Sample],
+    module: &Option<Arc<Module>>,
+    default: &str,
+    config: &Config,
+) -> Result<Vec<String>> {
+    let mut config = config.clone();
+    (config.tables.create, config.clickhouse.table) = (true, default.into());
+    let (mut tables, mapping) = (Tables::managed(&config), Mapping::default());
+    let mut recipe = tables.recipe(&mapping, module.clone())?;
+    let mut mill = Mill::showing();
+    for Sample { message, .. } in samples {
+        tables.mill(&mut mill, message, &mut recipe, &mapping)?;
+    }
+    Ok(tables.managed.statements())
+}
+
+/// Mills the samples into tables whose one column keeps each whole row as JSON.
+fn observe(
+    samples: &[&Sample],
+    module: &Option<Arc<Module>>,
+    default: &str,
+    left_out: impl Fn(&str, &Rejection),
+) -> Result<BTreeMap<String, Shape>> {
+    const WHOLE_ROW: &str = "_rowmill_row";
+    let fields =
+        FieldsConfig { keep_unknown_in: Some(WHOLE_ROW.into()), ..FieldsConfig::default() };
+    let mapping = Mapping { fields, ..Mapping::default() };
+    let recipe_with = |names: &BTreeSet<String>| {
+        let tables: String = names
+            .iter()
+            .map(|name| format!("CREATE TABLE {} ({WHOLE_ROW} String);", sql::name(name)))
+            .collect();
+        recipe_for(&tables, default, module, &mapping)
+    };
+    let mut names = BTreeSet::from([default.to_owned()]);
+    let (mut mill, mut recipe) = (Mill::showing(), recipe_with(&names)?);
+    let mut shapes = BTreeMap::<String, Shape>::new();
+    for Sample { place, message, .. } in samples {
+        let mut output = mill.run_one(message, &recipe);
+        while let Some(name) = output.notes.missing_table.take() {
+            names.insert(name);
+            recipe = recipe_with(&names)?;
+            output = mill.run_one(message, &recipe);
+        }
+        for (_, rejection) in &output.rejected {
+            left_out(place, rejection);
+        }
+        for block in output.blocks {
+            for (_, quoted) in block.shown.iter().flatten() {
+                let row: String = serde_json::from_str(quoted)?;
+                let shape = shapes.entry(block.table.to_string()).or_default();
+                JsonReader::new(row.as_bytes())
+                    .and_then(|mut reader| shape.add(&mut reader, 0))
+                    .map_err(|error| anyhow!("{place}: {error}"))?;
+            }
+        }
+    }
+    Ok(shapes)
+}
+
+fn recipe_for(
+    sql: &str,
+    default: &str,
+    module: &Option<Arc<Module>>,
+    mapping: &Mapping,
+) -> Result<Recipe> {
+    let mut tables = Tables::from_sql(sql)?;
+    tables.default = Some(default.into());
+    tables.recipe(mapping, module.clone())
+}
