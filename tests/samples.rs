@@ -8,7 +8,7 @@ use rowmill_devstack::events;
 use crate::support::{Finished, Result, Rowmill, Stack, assert_contains, finish, transform};
 
 /// Runs a command in a new folder that has these files.
-async fn in_folder(files: &[(&str, &[u8])], words: &str) -> Result<Finished> {
+pub async fn in_folder(files: &[(&str, &[u8])], words: &str) -> Result<Finished> {
     let folder = tempfile::Builder::new().prefix("données de test ").tempdir()?;
     for (name, content) in files {
         std::fs::write(folder.path().join(name), content)?;

@@ -4,6 +4,7 @@ mod csv;
 mod formats;
 mod managed;
 mod modes;
+mod proposed;
 mod sources;
 
 use std::path::PathBuf;

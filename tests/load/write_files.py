@@ -101,6 +101,18 @@ def write_other_types(folder: Path) -> None:
     pq.write_table(old, folder / "int96.parquet", use_deprecated_int96_timestamps=True)
 
 
+def write_awkward_values(folder: Path) -> None:
+    """The second column's dates and the third's null item fit no ClickHouse type of their kind."""
+    point = pa.struct([pa.field("x", pa.decimal128(5, 2), nullable=False)])
+    columns = {
+        "names": pa.array([[(7, b"\xff")]], pa.map_(pa.uint8(), pa.binary())),
+        "until": pa.array([date(9999, 12, 31)]),
+        "points": pa.array([[None, {"x": Decimal("1.50")}]], pa.list_(point)),
+        "origin": pa.array([None], point),
+    }
+    pq.write_table(pa.table(columns), folder / "awkward.parquet")
+
+
 def write_numbered(folder: Path) -> None:
     for codec in ["none", "snappy", "gzip", "zstd", "lz4"]:
         path = folder / f"numbered-{codec}.parquet"
@@ -112,5 +124,11 @@ def write_numbered(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for write in [write_exported_parquet, write_exported_avro, write_other_types, write_numbered]:
+    for write in [
+        write_exported_parquet,
+        write_exported_avro,
+        write_other_types,
+        write_awkward_values,
+        write_numbered,
+    ]:
         write(Path(sys.argv[1]))
