@@ -1,0 +1,241 @@
+//! A load from its options to its summary.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use indicatif::ProgressBar;
+use rowmill_clickhouse::config::{Delivery, TablesConfig};
+use rowmill_clickhouse::load::{SideTable, Target, check_ttl};
+use rowmill_clickhouse::{Catalog, Client, Definition};
+use rowmill_engine::pipeline::Pipeline;
+use rowmill_engine::telemetry::Telemetry;
+use rowmill_files::{Feed, FormatOptions, Hints, RowCounts, Unreadable, sources};
+use rowmill_sandbox::CurrentModule;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::rejects::{Rejects, RejectsSummary, is_rejects_file};
+use crate::config::Config;
+use crate::transform;
+
+#[derive(clap::Args)]
+pub struct Load {
+    /// A path, a glob, gs://…, s3://…, or - for standard input
+    #[arg(value_name = "SOURCE", required = true)]
+    sources: Vec<String>,
+    /// What becomes of the rows that the table has
+    #[arg(long, default_value = "append")]
+    mode: Mode,
+    /// Add bad records to this file [default: the config's dead letters, else rejects-TIME.jsonl]
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+    /// Replace nothing if more records than this are rejected
+    #[arg(long, value_name = "COUNT", default_value = "0")]
+    max_rejected: u64,
+    /// Know a pipe's records by this name and their position, and do not copy it to disk first
+    #[arg(long, value_name = "NAME")]
+    stream_id: Option<String>,
+    #[command(flatten)]
+    formats: FormatOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Mode {
+    /// Add the rows that the table does not have yet
+    Append,
+    /// Swap the whole table for the loaded rows, at one stroke
+    Replace,
+    /// Swap only the partitions that the loaded rows fall in
+    ReplacePartitions,
+    /// Keep each key's highest version, in a ReplacingMergeTree
+    Upsert,
+}
+
+/// What became of the records, whether or not the load got to its end.
+pub struct Summary {
+    pub read: u64,
+    pub dropped: u64,
+    pub stored_rows: u64,
+    /// Rows that the table had already.
+    pub held_rows: u64,
+    pub rejects: RejectsSummary,
+    pub outcome: Result<()>,
+}
+
+impl Load {
+    /// A load that `stop` ends can be run again like one that was killed.
+    pub async fn run(
+        self,
+        mut config: Config,
+        progress: &ProgressBar,
+        stop: &CancellationToken,
+    ) -> Result<Summary> {
+        config.require_clickhouse()?;
+        let (mode, max_rejected) = (self.mode, self.max_rejected);
+        let client = Arc::new(Client::new(&config.clickhouse, Telemetry::unexported())?);
+        let prepared = stop.run_until_cancelled(self.prepare(&config, &client, progress)).await;
+        let (feed, rejects, side) = prepared.context(STOPPED)??;
+        let Some(side) = side else {
+            let copied = stop.run_until_cancelled(copy(&config, client, feed, rejects)).await;
+            let mut summary = copied.context(STOPPED)??;
+            summary.outcome = summary.outcome.map_err(warn_of_partial_file);
+            return Ok(summary);
+        };
+
+        let table = redirect(&mut config, &side.name);
+        let unchanged = || format!("{table} is unchanged");
+        let replace = async {
+            let copied = stop.run_until_cancelled(copy(&config, client, feed, rejects)).await;
+            let mut summary = copied.context(STOPPED).flatten().with_context(unchanged)?;
+            let is_empty = side.is_empty().await?;
+            let complete = summary.outcome.and_then(|()| {
+                let rejected = summary.rejects.count;
+                ensure!(rejected <= max_rejected, "records were rejected; to replace it without them, give --max-rejected {rejected}");
+                ensure!(!is_empty, "the sources gave no rows");
+                Ok(())
+            });
+            summary.outcome = match complete {
+                Ok(()) => side.swap_in(mode == Mode::ReplacePartitions).await,
+                failed => failed.with_context(unchanged),
+            };
+            Ok(summary)
+        };
+        let summary = replace.await;
+        side.discard().await;
+        summary
+    }
+
+    /// Checks all that can be checked before a record is read.
+    async fn prepare(
+        self,
+        config: &Config,
+        client: &Arc<Client>,
+        progress: &ProgressBar,
+    ) -> Result<(Feed, Rejects, Option<SideTable>)> {
+        let is_rejects = |path: &Path| is_rejects_file(path, self.rejects.as_deref());
+        let sources = sources::find(&self.sources, is_rejects).await?;
+        let streams = sources.iter().filter(|source| source.size.is_none()).count();
+        ensure!(
+            self.stream_id.is_none() || streams == 1,
+            "--stream-id needs exactly one source that is a pipe or standard input"
+        );
+        if let Some(total) = sources.iter().map(|source| source.size).sum() {
+            progress.set_length(total);
+        }
+        let replaces = matches!(self.mode, Mode::Replace | Mode::ReplacePartitions);
+        ensure!(
+            !replaces || config.clickhouse.tables.is_empty() && !config.clickhouse.table.is_empty(),
+            "only one table can be replaced: name it in clickhouse.table, and leave clickhouse.tables out"
+        );
+
+        let overrides = config.tables.overrides.values().map(|each| &each.ttl);
+        for rules in overrides.chain([&config.tables.ttl]).flatten() {
+            check_ttl("a managed table", rules)?;
+        }
+
+        let default = &config.clickhouse.table;
+        let patterns = config.clickhouse.table_patterns();
+        let definitions = client
+            .telemetry
+            .patiently("reach ClickHouse", || Definition::fetch(client.server(), &patterns))
+            .await?;
+        let tables = definitions.iter().map(|it| (&*it.name, &*it.columns, &it.calendar));
+        let hints = Hints::new(tables, default, &config.mapping(), config.transform.is_some());
+        let rejects = Rejects::open(self.rejects, config, client).await?;
+
+        let mut side = None;
+        let is_target = |table: &Definition| {
+            !table.engine.ends_with("View")
+                && Some(&table.name) != config.dead_letter.table.as_ref()
+        };
+        for definition in definitions.into_iter().filter(is_target) {
+            let target = Target::read(client.clone(), definition).await?;
+            target.check_ttl()?;
+            match self.mode {
+                Mode::Append => {}
+                Mode::Upsert => target.check_upserts()?,
+                Mode::Replace => target.check_replaceable(false)?,
+                Mode::ReplacePartitions => target.check_replaceable(true)?,
+            }
+            match replaces {
+                true => side = Some(target.make_side_table().await?),
+                false => target.await_earlier_inserts().await,
+            }
+        }
+        ensure!(
+            !replaces || side.is_some(),
+            "the table {default} does not exist, or the user has no grant on it, so it cannot be replaced"
+        );
+        let feed = Feed {
+            sources,
+            stream_id: self.stream_id,
+            formats: self.formats,
+            hints,
+            progress: progress.clone(),
+        };
+        Ok((feed, rejects, side))
+    }
+}
+
+/// Sends the rows of `clickhouse.table` to the side table, and lets no other table be written.
+/// Returns the table's name.
+fn redirect(config: &mut Config, side: &str) -> String {
+    let table = std::mem::replace(&mut config.clickhouse.table, side.into());
+    // The side table is this load's alone, and knows a repeated insert by its token.
+    config.delivery = Delivery::AtLeastOnce;
+    config.tables.create = false;
+    let TablesConfig { overrides, prefix, .. } = &mut config.tables;
+    if let Some(declared) = table.strip_prefix(prefix.as_str()) {
+        overrides.entry(declared.into()).or_default().name.get_or_insert(table.clone());
+    }
+    let names = overrides.values_mut().filter_map(|each| each.name.as_mut());
+    names.filter(|name| **name == table).for_each(|name| *name = side.into());
+    table
+}
+
+const STOPPED: &str = "the load was stopped, and can be run again";
+
+async fn copy(
+    config: &Config,
+    client: Arc<Client>,
+    feed: Feed,
+    rejects: Rejects,
+) -> Result<Summary> {
+    let module = config.transform.as_ref().map(transform::load).transpose()?;
+    let (budget, counts) = (config.budget(), Arc::<RowCounts>::default());
+    let (module, telemetry) = (CurrentModule::new(module), client.telemetry.clone());
+    let catalog = Catalog::open(client, config.catalog(None)).await?;
+    let (pipeline, rejected) =
+        Pipeline::new(catalog, module, config.flush, budget.clone(), telemetry.clone())?;
+    let (chunks, input) = mpsc::channel(1);
+    // What was read before a broken file is still stored, so that the summary is true.
+    let flow = async {
+        Ok(tokio::join!(
+            feed.run(chunks, &budget, &counts),
+            pipeline.run(input, CancellationToken::new())
+        )
+        .0)
+    };
+    let (outcome, rejects) = tokio::try_join!(flow, rejects.keep_all(rejected))?;
+    let balance = telemetry.metrics.balance();
+    Ok(Summary {
+        read: balance.received,
+        dropped: balance.dropped,
+        stored_rows: counts.stored.load(Ordering::Relaxed),
+        held_rows: counts.held.load(Ordering::Relaxed),
+        rejects,
+        outcome,
+    })
+}
+
+/// A mended file is another file, so the rows from the broken one would be there twice.
+fn warn_of_partial_file(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref() {
+        Some(Unreadable { id_prefix: Some(prefix), .. }) => anyhow!(
+            "{error}. Its earlier records are stored. Before you load them from a changed file, first delete the rows WHERE startsWith(_message_id, '{prefix}'), or they will be doubled"
+        ),
+        _ => error,
+    }
+}
