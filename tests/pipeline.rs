@@ -1,7 +1,7 @@
 //! The main job: pull, convert, insert, ack.
 
 use rowmill_devstack::clickhouse::{Database, Exception};
-use rowmill_devstack::pubsub::{Emulator, Encoding, Message};
+use rowmill_devstack::pubsub::{Emulator, Encoding, Message, Role};
 use rowmill_devstack::{events, repository};
 
 use crate::support::{Result, Rowmill, Stack, assert_contains, attribute, finish, module};
@@ -165,7 +165,10 @@ async fn a_bad_start_names_the_cause_and_the_remedy() -> Result<()> {
     for (overrides, expected) in cases {
         assert_contains(&stack.run(overrides)?.refusal().await?, expected);
     }
-    stack.pubsub.set_faults(|faults| faults.denied = ["StreamingPull"].into());
+    stack.pubsub.enforce_roles();
+    for resource in [&stack.subscription, &stack.topic, &stack.dead_topic] {
+        stack.pubsub.grant(Role::Viewer, resource);
+    }
     assert_contains(
         &stack.run("")?.refusal().await?,
         &["no permission", "roles/pubsub.subscriber"],

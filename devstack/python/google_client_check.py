@@ -12,12 +12,12 @@ from queue import Queue
 from typing import Any, TypeVar
 
 import grpc
+from google import pubsub_v1
 from google.api_core.exceptions import AlreadyExists, InvalidArgument, NotFound, ServiceUnavailable
 from google.auth.credentials import AnonymousCredentials
 from google.cloud.pubsub_v1 import PublisherClient, SubscriberClient
 from google.cloud.pubsub_v1.subscriber.exceptions import AcknowledgeStatus
 from google.cloud.pubsub_v1.types import PublisherOptions
-from google.pubsub_v1 import SchemaServiceClient
 from google.pubsub_v1.services.schema_service.transports import SchemaServiceGrpcTransport
 
 HOST = os.environ["PUBSUB_EMULATOR_HOST"]
@@ -65,7 +65,7 @@ def error_of(call: Callable[[], object]) -> Exception | None:
 
 def schemas() -> None:
     transport = SchemaServiceGrpcTransport(channel=grpc.insecure_channel(HOST))
-    service = SchemaServiceClient(transport=transport)
+    service = pubsub_v1.SchemaServiceClient(transport=transport)
     first = service.create_schema(
         {"parent": PROJECT, "schema_id": "number", "schema": {"type_": 2, "definition": '"int"'}}
     )
@@ -88,6 +88,35 @@ def schemas() -> None:
     assert (stamp["colour"], stamp["googclient_schemaencoding"]) == ("red", "BINARY")
     revision = f"{stamp['googclient_schemaname']}@{stamp['googclient_schemarevisionid']}"
     assert service.get_schema({"name": revision, "view": "FULL"}).definition == '"long"'
+
+
+def over_rest(client: Any) -> Any:
+    transport = client.get_transport_class("rest")
+    return client(
+        transport=transport(host=HOST, url_scheme="http", credentials=AnonymousCredentials())
+    )
+
+
+def rest() -> None:
+    schemas()
+    topics = over_rest(pubsub_v1.PublisherClient)
+    subscriptions = over_rest(pubsub_v1.SubscriberClient)
+    topic = topics.get_topic(topic=TOPIC)
+    assert topic == publisher.get_topic(topic=TOPIC)
+    assert list(topics.list_topic_subscriptions(topic=TOPIC)) == [SUBSCRIPTION]
+    subscription = subscriptions.get_subscription(subscription=SUBSCRIPTION)
+    assert subscription == subscriber.get_subscription(subscription=SUBSCRIPTION)
+    assert isinstance(error_of(lambda: topics.get_topic(topic=TOPIC + "-not")), NotFound)
+
+    service = over_rest(pubsub_v1.SchemaServiceClient)
+    newest = service.get_schema({"name": topic.schema_settings.schema, "view": "BASIC"})
+    assert (newest.type_.name, newest.definition) == ("AVRO", "")
+    revision = f"{newest.name}@{newest.revision_id}"
+    assert service.get_schema({"name": revision, "view": "FULL"}).definition == '"long"'
+
+    question = {"resource": TOPIC, "permissions": ["pubsub.topics.publish"]}
+    for client in (topics, publisher):
+        assert client.test_iam_permissions(question).permissions == question["permissions"]
 
 
 def exactly_once() -> None:
@@ -135,5 +164,5 @@ def ordering() -> None:
 
 
 if __name__ == "__main__":
-    scenarios = (schemas, exactly_once, stale_ack_id, transient_failure, ordering)
+    scenarios = (schemas, rest, exactly_once, stale_ack_id, transient_failure, ordering)
     {scenario.__name__: scenario for scenario in scenarios}[sys.argv[1]]()

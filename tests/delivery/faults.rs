@@ -159,7 +159,7 @@ async fn disturb_pubsub(stack: &Stack, faults: &[PubsubFault], mut rng: Rng) -> 
             PubsubFault::StreamReset => stack.pubsub.reset_streams(),
             PubsubFault::DeadLetterTopicDown => switches.refuse_publish = true,
             PubsubFault::NoRenewalsPastTheLease => {
-                switches.denied.insert("ModifyAckDeadline");
+                switches.deny_deadline_changes = true;
                 length = PAST_THE_LEASE;
             }
         }

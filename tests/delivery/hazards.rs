@@ -169,11 +169,11 @@ async fn a_partly_written_insert_is_completed() -> Result<()> {
 async fn acks_that_fail_for_longer_than_the_lease_cause_no_redelivery() -> Result<()> {
     let stack = stack(EXACTLY_ONCE, MERGE_TREE).await?;
     let mut rowmill = start(&stack, &exactly_once("")).await?;
-    stack.pubsub.set_faults(|faults| _ = faults.denied.insert("Acknowledge"));
+    stack.pubsub.set_faults(|faults| faults.deny_acks = true);
     stack.publish(events(0..100))?;
     rowmill.until_logged("cannot ack").await?;
     tokio::time::sleep(PAST_THE_LEASE).await;
-    stack.pubsub.set_faults(|faults| faults.denied.clear());
+    stack.pubsub.set_faults(|faults| faults.deny_acks = false);
     stack.settle(&mut rowmill).await?;
 
     assert_eq!(stack.counters().redeliveries, 0);

@@ -17,6 +17,9 @@ use super::proto::{
     Subscription, Topic,
 };
 
+/// Marks the calls of the server's own client.
+pub(super) const OWNER_HEADER: &str = "x-devstack-owner";
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SubscriptionOptions {
     pub exactly_once: bool,
@@ -31,6 +34,7 @@ pub struct Client {
     host: String,
     project: String,
     channel: Channel,
+    is_owner: bool,
 }
 
 impl Client {
@@ -42,7 +46,12 @@ impl Client {
             host: host.to_owned(),
             project: format!("projects/devstack-{:08x}", fastrand::u32(..)),
             channel: endpoint.connect_lazy(),
+            is_owner: false,
         })
+    }
+
+    pub(super) fn owner(host: &str) -> Result<Self> {
+        Ok(Self { is_owner: true, ..Self::new(host)? })
     }
 
     /// The value for `PUBSUB_EMULATOR_HOST`.
@@ -186,7 +195,7 @@ impl Client {
         requests: impl Stream<Item = StreamingPullRequest> + Send + 'static,
     ) -> Result<Streaming<StreamingPullResponse>, Status> {
         let (mut grpc, path) = self.prepare("Subscriber/StreamingPull").await?;
-        let response = grpc.streaming(Request::new(requests), path, ProstCodec::default()).await?;
+        let response = grpc.streaming(self.request(requests), path, ProstCodec::default()).await?;
         Ok(response.into_inner())
     }
 
@@ -197,8 +206,16 @@ impl Client {
         Out: Message + Default + 'static,
     {
         let (mut grpc, path) = self.prepare(method).await?;
-        let response = grpc.unary(Request::new(request), path, ProstCodec::default()).await?;
+        let response = grpc.unary(self.request(request), path, ProstCodec::default()).await?;
         Ok(response.into_inner())
+    }
+
+    fn request<T>(&self, message: T) -> Request<T> {
+        let mut request = Request::new(message);
+        if self.is_owner {
+            request.metadata_mut().insert(OWNER_HEADER, 1.into());
+        }
+        request
     }
 
     async fn prepare(&self, method: &str) -> Result<(Grpc<Channel>, PathAndQuery), Status> {

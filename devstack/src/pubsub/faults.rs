@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::time::Duration;
 
 /// The switches that stay as they are until changed. All are off at first.
 #[derive(Clone, Default)]
@@ -13,6 +13,17 @@ pub struct Faults {
     pub fail_acks: f64,
     /// The most that one stream carries. The real service allows 10 MB/s.
     pub stream_bytes_per_second: Option<u64>,
-    /// Methods that answer PERMISSION_DENIED, such as `"GetSubscription"`.
-    pub denied: HashSet<&'static str>,
+    /// Acknowledge answers PERMISSION_DENIED. No role tells it from the other calls of a subscriber.
+    pub deny_acks: bool,
+    /// ModifyAckDeadline answers PERMISSION_DENIED.
+    pub deny_deadline_changes: bool,
+    /// Each call, and each response on a stream, arrives this much later.
+    pub latency: Duration,
+}
+
+/// A fault that strikes the streams that are open at the time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Interruption {
+    Reset,
+    Silence,
 }

@@ -1,12 +1,15 @@
-//! A Pub/Sub gRPC server with fault switches, and a client for it or any emulator.
+//! A Pub/Sub server with roles and fault switches, and a client for it or any emulator.
 
 mod ack_id;
 mod client;
 mod faults;
+mod grpc;
+mod iam;
 mod limits;
 pub mod proto;
 mod queue;
 mod registry;
+mod rest;
 mod server;
 mod service;
 mod stream;
@@ -16,6 +19,7 @@ use anyhow::Result;
 
 pub use client::{Client, SubscriptionOptions};
 pub use faults::Faults;
+pub use iam::Role;
 pub use proto::{Encoding, PubsubMessage as Message};
 pub use queue::Counters;
 pub use server::Server;

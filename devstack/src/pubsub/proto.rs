@@ -1,4 +1,4 @@
-//! The parts of `google.pubsub.v1` that the devstack uses.
+//! The parts of `google.pubsub.v1` and `google.iam.v1` that the devstack uses.
 
 use std::collections::BTreeMap;
 
@@ -72,6 +72,15 @@ pub enum Encoding {
     Unspecified = 0,
     Json = 1,
     Binary = 2,
+}
+
+impl Encoding {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Binary => "BINARY",
+            Self::Json | Self::Unspecified => "JSON",
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -237,4 +246,18 @@ pub enum SchemaView {
     Unspecified = 0,
     Basic = 1,
     Full = 2,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TestIamPermissionsRequest {
+    #[prost(string, tag = "1")]
+    pub resource: String,
+    #[prost(string, repeated, tag = "2")]
+    pub permissions: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TestIamPermissionsResponse {
+    #[prost(string, repeated, tag = "1")]
+    pub permissions: Vec<String>,
 }

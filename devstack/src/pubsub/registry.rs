@@ -10,7 +10,7 @@ use prost_types::Timestamp;
 use tonic::Status;
 
 use super::limits;
-use super::proto::{self, Encoding, PubsubMessage, Schema, SchemaType};
+use super::proto::{self, PubsubMessage, Schema, SchemaType};
 use super::subscription::Subscription;
 
 /// Every topic counts from here, because real ids are unique only within a topic.
@@ -140,15 +140,11 @@ impl Registry {
         let Some(settings) = self.topic(topic)?.settings.schema_settings.clone() else {
             return Ok(Vec::new());
         };
-        let encoding = match settings.encoding() {
-            Encoding::Binary => "BINARY",
-            Encoding::Json | Encoding::Unspecified => "JSON",
-        };
         let newest = self.schema(&settings.schema)?;
         Ok(vec![
             (proto::SCHEMA_NAME, newest.name.clone()),
             (proto::SCHEMA_REVISION, newest.revision_id.clone()),
-            (proto::SCHEMA_ENCODING, encoding.to_owned()),
+            (proto::SCHEMA_ENCODING, settings.encoding().name().to_owned()),
         ])
     }
 }

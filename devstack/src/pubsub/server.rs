@@ -5,15 +5,18 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
+use hyper::body::Incoming;
+use hyper::{Request, Response};
 use tokio_util::task::AbortOnDropHandle;
+use tonic::body::Body;
 
-use super::client::Client;
-use super::faults::Faults;
-use super::limits;
+use super::client::{Client, OWNER_HEADER};
+use super::faults::{Faults, Interruption};
+use super::iam::Role;
 use super::proto::PubsubMessage;
 use super::queue::{Counters, Queue};
-use super::service::Service;
-use super::stream::Interruption;
+use super::service::{Caller, Service};
+use super::{grpc, limits, rest};
 use crate::loopback::{self, Listener};
 
 const EXPIRY_INTERVAL: Duration = Duration::from_millis(200);
@@ -30,11 +33,7 @@ impl Server {
     pub async fn start() -> Result<Self> {
         let service = Arc::new(Service::new());
         let routed = service.clone();
-        let listener = loopback::listen(move |request| {
-            let service = routed.clone();
-            async { Ok(service.route(request).await) }
-        })
-        .await?;
+        let listener = loopback::listen(move |request| route(routed.clone(), request)).await?;
         let swept = service.clone();
         let expiring = tokio::spawn(async move {
             loop {
@@ -44,7 +43,7 @@ impl Server {
         });
         Ok(Self {
             service,
-            client: Client::new(&listener.address.to_string())?,
+            client: Client::owner(&listener.address.to_string())?,
             listener,
             _expiring: AbortOnDropHandle::new(expiring),
         })
@@ -55,6 +54,7 @@ impl Server {
         self.client.host()
     }
 
+    /// A client that needs no roles.
     pub fn client(&self) -> &Client {
         &self.client
     }
@@ -98,6 +98,20 @@ impl Server {
         self.service.get_schema_calls.load(Ordering::Relaxed)
     }
 
+    /// From now on, every client but [`Self::client`] may do only what its roles permit.
+    pub fn enforce_roles(&self) {
+        self.service.policy.lock().enforced = true;
+    }
+
+    pub fn grant(&self, role: Role, resource: &str) {
+        self.service.policy.lock().bindings.insert((role, resource.to_owned()));
+    }
+
+    /// Streams that are open stay open.
+    pub fn revoke(&self, role: Role, resource: &str) {
+        self.service.policy.lock().bindings.remove(&(role, resource.to_owned()));
+    }
+
     pub fn set_faults(&self, change: impl FnOnce(&mut Faults)) {
         change(&mut self.service.faults.lock());
     }
@@ -121,6 +135,15 @@ impl Server {
     /// Ends every lease now, as if its deadline had passed.
     pub fn expire_leases(&self) {
         update_all(&self.service, Queue::expire_all);
+    }
+}
+
+async fn route(service: Arc<Service>, request: Request<Incoming>) -> Result<Response<Body>> {
+    service.lag().await;
+    let caller = Caller { service, is_owner: request.headers().contains_key(OWNER_HEADER) };
+    match request.uri().path().starts_with(rest::PREFIX) {
+        true => rest::serve(caller, request).await,
+        false => Ok(grpc::serve(caller, request).await),
     }
 }
 

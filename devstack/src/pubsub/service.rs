@@ -1,35 +1,32 @@
-//! The gRPC methods.
+//! Pub/Sub's methods, whichever protocol carries them.
 
-use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use hyper::body::Incoming;
-use hyper::{Request, Response};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::broadcast;
 use tonic::Status;
-use tonic::body::Body;
 
-use super::faults::Faults;
+use super::faults::{Faults, Interruption};
+use super::iam::{self, Policy};
 use super::limits;
 use super::proto::{
-    AcknowledgeRequest, CommitSchemaRequest, CreateSchemaRequest, GetSchemaRequest,
+    self, AcknowledgeRequest, CommitSchemaRequest, CreateSchemaRequest, GetSchemaRequest,
     ListTopicSubscriptionsResponse, ModifyAckDeadlineRequest, PublishRequest, PublishResponse,
-    PullRequest, PullResponse, ResourceName, Schema, SchemaView,
+    PullRequest, PullResponse, Schema, SchemaView, TestIamPermissionsRequest,
+    TestIamPermissionsResponse, Topic,
 };
 use super::queue::{Amount, Puller};
 use super::registry::Registry;
-use super::stream::{self, Interruption};
 use super::subscription::Subscription;
-use crate::grpc;
 
 const EMPTY_PULL_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Service {
     pub registry: Mutex<Registry>,
+    pub policy: Mutex<Policy>,
     pub faults: Mutex<Faults>,
     pub interruptions: broadcast::Sender<Interruption>,
     pub get_schema_calls: AtomicUsize,
@@ -39,49 +36,10 @@ impl Service {
     pub fn new() -> Self {
         Self {
             registry: Mutex::default(),
+            policy: Mutex::default(),
             faults: Mutex::default(),
             interruptions: broadcast::Sender::new(16),
             get_schema_calls: AtomicUsize::new(0),
-        }
-    }
-
-    pub async fn route(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
-        let path = request.uri().path().to_owned();
-        let (_, method) = path.rsplit_once('/').unwrap_or_default();
-        if self.faults.lock().denied.contains(method) {
-            return Status::permission_denied("User not authorized to perform this action.")
-                .into_http();
-        }
-        macro_rules! answer {
-            ($method:expr) => {
-                grpc::unary(request, |input| ready($method(input))).await
-            };
-        }
-        let registry = || self.registry.lock();
-        match path.strip_prefix("/google.pubsub.v1.").unwrap_or_default() {
-            "Publisher/CreateTopic" => answer!(|topic| registry().create_topic(topic)),
-            "Publisher/GetTopic" => {
-                answer!(|it: ResourceName| Ok(registry().topic(&it.name)?.settings.clone()))
-            }
-            "Publisher/ListTopicSubscriptions" => answer!(|it| self.list_subscriptions(it)),
-            "Publisher/Publish" => answer!(|it| self.publish(it)),
-            "Subscriber/CreateSubscription" => answer!(|it| registry().create_subscription(it)),
-            "Subscriber/GetSubscription" => {
-                answer!(|it: ResourceName| Ok(self.subscription(&it.name)?.settings.clone()))
-            }
-            "Subscriber/Pull" => grpc::unary(request, |it| self.pull(it)).await,
-            "Subscriber/StreamingPull" => stream::serve(self.clone(), request).await,
-            "Subscriber/Acknowledge" => answer!(|it| self.acknowledge(it)),
-            "Subscriber/ModifyAckDeadline" => answer!(|it| self.modify_ack_deadline(it)),
-            "SchemaService/CreateSchema" => answer!(|it: CreateSchemaRequest| {
-                registry()
-                    .create_schema(&format!("{}/schemas/{}", it.parent, it.schema_id), it.schema)
-            }),
-            "SchemaService/CommitSchema" => {
-                answer!(|it: CommitSchemaRequest| registry().commit_schema(&it.name, it.schema))
-            }
-            "SchemaService/GetSchema" => answer!(|it| self.get_schema(it)),
-            _ => Status::unimplemented(format!("the devstack has no {path}")).into_http(),
         }
     }
 
@@ -93,28 +51,79 @@ impl Service {
         self.faults.lock().clone()
     }
 
-    fn list_subscriptions(
+    /// Waits for as long as [`Faults::latency`] says.
+    pub async fn lag(&self) {
+        let latency = self.faults().latency;
+        // Even a sleep of zero waits for the timer's next tick.
+        if !latency.is_zero() {
+            tokio::time::sleep(latency).await;
+        }
+    }
+}
+
+/// The service as one client may use it.
+#[derive(Clone)]
+pub struct Caller {
+    pub service: Arc<Service>,
+    /// The server's own client, which needs no roles.
+    pub is_owner: bool,
+}
+
+impl Caller {
+    pub fn create_topic(&self, topic: Topic) -> Result<Topic, Status> {
+        self.authorize("pubsub.topics.create", &topic.name)?;
+        self.service.registry.lock().create_topic(topic)
+    }
+
+    pub fn get_topic(&self, name: &str) -> Result<Topic, Status> {
+        self.authorize_on_topic(iam::GET_TOPIC, name)
+    }
+
+    pub fn list_subscriptions(
         &self,
-        topic: ResourceName,
+        topic: &str,
     ) -> Result<ListTopicSubscriptionsResponse, Status> {
-        let mut registry = self.registry.lock();
-        let attached = registry.topic(&topic.name)?.subscriptions.iter();
+        self.authorize_on_topic(iam::GET_TOPIC, topic)?;
+        let mut registry = self.service.registry.lock();
+        let attached = registry.topic(topic)?.subscriptions.iter();
         let subscriptions = attached.map(|it| it.settings.name.clone()).collect();
         Ok(ListTopicSubscriptionsResponse { subscriptions })
     }
 
-    fn publish(&self, request: PublishRequest) -> Result<PublishResponse, Status> {
-        if self.faults().refuse_publish {
+    pub fn publish(&self, request: PublishRequest) -> Result<PublishResponse, Status> {
+        self.authorize_on_topic(iam::PUBLISH, &request.topic)?;
+        if self.service.faults().refuse_publish {
             return Err(unavailable());
         }
         limits::check_publish(&request)?;
-        let message_ids = self.registry.lock().publish(&request.topic, request.messages)?;
+        let message_ids = self.service.registry.lock().publish(&request.topic, request.messages)?;
         Ok(PublishResponse { message_ids })
     }
 
-    async fn pull(&self, request: PullRequest) -> Result<PullResponse, Status> {
+    pub fn create_subscription(
+        &self,
+        settings: proto::Subscription,
+    ) -> Result<proto::Subscription, Status> {
+        self.authorize("pubsub.subscriptions.create", &settings.name)?;
+        self.service.registry.lock().create_subscription(settings)
+    }
+
+    pub fn get_subscription(&self, name: &str) -> Result<proto::Subscription, Status> {
+        let subscription = self.service.subscription(name)?;
+        self.authorize(iam::GET_SUBSCRIPTION, name)?;
+        Ok(subscription.settings.clone())
+    }
+
+    /// The subscription, if the caller may pull from it and ack on it.
+    pub fn consume(&self, name: &str) -> Result<Arc<Subscription>, Status> {
+        let subscription = self.service.subscription(name)?;
+        self.authorize(iam::CONSUME, name)?;
+        Ok(subscription)
+    }
+
+    pub async fn pull(&self, request: PullRequest) -> Result<PullResponse, Status> {
         limits::require(request.max_messages > 0, "max_messages must be positive")?;
-        let subscription = self.subscription(&request.subscription)?;
+        let subscription = self.consume(&request.subscription)?;
         let puller = Puller {
             stream: None,
             window: Amount { messages: request.max_messages as usize, bytes: usize::MAX },
@@ -125,33 +134,81 @@ impl Service {
         Ok(PullResponse { received_messages: pulled.unwrap_or_default() })
     }
 
-    fn acknowledge(&self, request: AcknowledgeRequest) -> Result<(), Status> {
+    pub fn acknowledge(&self, request: AcknowledgeRequest) -> Result<(), Status> {
+        let faults = self.service.faults();
+        if faults.deny_acks {
+            return Err(denied());
+        }
         check_ack_request(&request, &request.ack_ids)?;
-        self.subscription(&request.subscription)?.ack(&request.ack_ids, &self.faults())
+        self.consume(&request.subscription)?.ack(&request.ack_ids, &faults)
     }
 
-    fn modify_ack_deadline(&self, request: ModifyAckDeadlineRequest) -> Result<(), Status> {
+    pub fn modify_ack_deadline(&self, request: ModifyAckDeadlineRequest) -> Result<(), Status> {
+        let faults = self.service.faults();
+        if faults.deny_deadline_changes {
+            return Err(denied());
+        }
         check_ack_request(&request, &request.ack_ids)?;
-        let subscription = self.subscription(&request.subscription)?;
-        subscription.modify_deadline(&request.ack_ids, request.ack_deadline_seconds, &self.faults())
+        let subscription = self.consume(&request.subscription)?;
+        subscription.modify_deadline(&request.ack_ids, request.ack_deadline_seconds, &faults)
     }
 
-    fn get_schema(&self, request: GetSchemaRequest) -> Result<Schema, Status> {
-        self.get_schema_calls.fetch_add(1, Ordering::Relaxed);
-        if self.faults().refuse_get_schema {
+    pub fn create_schema(&self, request: CreateSchemaRequest) -> Result<Schema, Status> {
+        let name = format!("{}/schemas/{}", request.parent, request.schema_id);
+        self.authorize("pubsub.schemas.create", &name)?;
+        self.service.registry.lock().create_schema(&name, request.schema)
+    }
+
+    pub fn commit_schema(&self, request: CommitSchemaRequest) -> Result<Schema, Status> {
+        self.authorize("pubsub.schemas.commit", &request.name)?;
+        self.service.registry.lock().commit_schema(&request.name, request.schema)
+    }
+
+    pub fn get_schema(&self, request: GetSchemaRequest) -> Result<Schema, Status> {
+        self.service.get_schema_calls.fetch_add(1, Ordering::Relaxed);
+        if self.service.faults().refuse_get_schema {
             return Err(unavailable());
         }
-        let mut schema = self.registry.lock().schema(&request.name)?.clone();
+        let mut schema = self.service.registry.lock().schema(&request.name)?.clone();
+        self.authorize(iam::GET_SCHEMA, &schema.name)?;
         if request.view() == SchemaView::Basic {
             schema.definition.clear();
         }
         Ok(schema)
+    }
+
+    pub fn test_permissions(
+        &self,
+        request: TestIamPermissionsRequest,
+    ) -> TestIamPermissionsResponse {
+        let TestIamPermissionsRequest { resource, mut permissions } = request;
+        let mut registry = self.service.registry.lock();
+        let exists = registry.topic(&resource).is_ok() || registry.subscription(&resource).is_ok();
+        permissions.retain(|permission| exists && self.authorize(permission, &resource).is_ok());
+        TestIamPermissionsResponse { permissions }
+    }
+
+    fn authorize_on_topic(&self, permission: &str, name: &str) -> Result<Topic, Status> {
+        let topic = self.service.registry.lock().topic(name)?.settings.clone();
+        self.authorize(permission, name)?;
+        Ok(topic)
+    }
+
+    fn authorize(&self, permission: &str, resource: &str) -> Result<(), Status> {
+        match self.is_owner || self.service.policy.lock().permits(permission, resource) {
+            true => Ok(()),
+            false => Err(denied()),
+        }
     }
 }
 
 fn check_ack_request(request: &impl Message, ack_ids: &[String]) -> Result<(), Status> {
     limits::require(!ack_ids.is_empty(), "the request has no ack ids")?;
     limits::at_most("the request's size", request.encoded_len(), limits::ACK_REQUEST_BYTES)
+}
+
+fn denied() -> Status {
+    Status::permission_denied("User not authorized to perform this action.")
 }
 
 pub fn unavailable() -> Status {

@@ -16,37 +16,35 @@ use tonic::server::Grpc;
 use tonic::{Status, Streaming};
 use tonic_prost::ProstCodec;
 
+use super::faults::Interruption;
 use super::limits;
 use super::proto::{
     ReceivedMessage, StreamingPullRequest, StreamingPullResponse, SubscriptionProperties,
 };
 use super::queue::{Amount, Puller, Queue};
-use super::service::{Service, unavailable};
+use super::service::{Caller, Service, unavailable};
 use super::subscription::Subscription;
 
 type Reply = Result<StreamingPullResponse, Status>;
 
-/// A fault that strikes the streams that are open at the time.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Interruption {
-    Reset,
-    Silence,
-}
+/// How many responses wait out the latency side by side, as they would on a network.
+const IN_TRANSIT: usize = 64;
 
-pub async fn serve(service: Arc<Service>, request: Request<Incoming>) -> Response<Body> {
+pub async fn serve(caller: Caller, request: Request<Incoming>) -> Response<Body> {
     let method = tower::service_fn(move |request: tonic::Request<_>| {
-        let replies = open(service.clone(), request.into_inner());
+        let replies = open(caller.clone(), request.into_inner());
         async { replies.await.map(tonic::Response::new) }
     });
     Grpc::new(ProstCodec::default()).streaming(method, request).await
 }
 
 async fn open(
-    service: Arc<Service>,
+    caller: Caller,
     mut requests: Streaming<StreamingPullRequest>,
 ) -> Result<impl Stream<Item = Reply>, Status> {
     let first = requests.message().await?.unwrap_or_default();
-    let subscription = service.subscription(&first.subscription)?;
+    let subscription = caller.consume(&first.subscription)?;
+    let service = caller.service;
     let deadline =
         limits::deadline(first.stream_ack_deadline_seconds, limits::ACK_DEADLINE_SECONDS)?;
     let limit = |value: i64| if value > 0 { value as usize } else { usize::MAX };
@@ -62,7 +60,7 @@ async fn open(
             deadline,
         },
         answers_keepalives: first.protocol_version >= 1,
-        service,
+        service: service.clone(),
         subscription,
         replies,
     };
@@ -75,8 +73,15 @@ async fn open(
             }
         }
     });
+    let delay = move |reply| {
+        let service = service.clone();
+        async move {
+            service.lag().await;
+            reply
+        }
+    };
+    let mut outgoing = ReceiverStream::new(outgoing).map(delay).buffered(IN_TRANSIT);
     // Like the real service, send no headers until there is a first response.
-    let mut outgoing = ReceiverStream::new(outgoing);
     Ok(stream::iter(outgoing.next().await).chain(outgoing))
 }
 

@@ -10,6 +10,7 @@ async fn run(scenario: &str, server: &Server) -> Result<()> {
         .arg(repository().join("devstack/python/google_client_check.py"))
         .arg(scenario)
         .env("PUBSUB_EMULATOR_HOST", server.host())
+        .env("no_proxy", "127.0.0.1")
         .kill_on_drop(true)
         .output()
         .await?;
@@ -22,6 +23,11 @@ const SUBSCRIPTION: &str = "projects/check/subscriptions/feed";
 #[tokio::test]
 async fn schemas_and_resources() -> Result<()> {
     run("schemas", &Server::start().await?).await
+}
+
+#[tokio::test]
+async fn rest() -> Result<()> {
+    run("rest", &Server::start().await?).await
 }
 
 #[tokio::test]

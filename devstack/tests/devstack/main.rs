@@ -7,5 +7,7 @@ mod google_client;
 mod metrics;
 mod pubsub_delivery;
 mod pubsub_resources;
+mod pubsub_rest;
+mod pubsub_roles;
 mod pubsub_streams;
 mod support;

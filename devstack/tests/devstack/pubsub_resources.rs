@@ -68,12 +68,10 @@ async fn ack_requests_have_limits() -> Result<()> {
 }
 
 #[tokio::test]
-async fn publishing_can_be_refused_or_denied() -> Result<()> {
+async fn publishing_can_be_refused() -> Result<()> {
     let feed = Feed::start(PLAIN, []).await?;
     feed.server.set_faults(|faults| faults.refuse_publish = true);
     assert_eq!(publish_request(&feed, numbered(1).collect()).await, Code::Unavailable);
-    feed.server.set_faults(|faults| faults.denied.extend(["Publish"]));
-    assert_eq!(publish_request(&feed, numbered(1).collect()).await, Code::PermissionDenied);
     feed.server.set_faults(|faults| *faults = Default::default());
     assert_eq!(publish_request(&feed, numbered(1).collect()).await, Code::Ok);
     Ok(())

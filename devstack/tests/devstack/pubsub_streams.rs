@@ -107,3 +107,22 @@ async fn a_stream_keeps_to_its_rate() -> Result<()> {
     assert!(started.elapsed() >= Duration::from_millis(400));
     Ok(())
 }
+
+#[tokio::test]
+async fn latency_delays_calls_and_deliveries() -> Result<()> {
+    let feed = Feed::start(PLAIN, numbered(1)).await?;
+    let mut stream = Stream::open(&feed, 0, 0).await?;
+    let ack_ids = stream.ack_ids().await?;
+    let latency = Duration::from_millis(300);
+    feed.server.set_faults(|faults| faults.latency = latency);
+
+    let called = Instant::now();
+    feed.ack(&ack_ids).await?;
+    assert!(called.elapsed() >= latency);
+
+    let published = Instant::now();
+    feed.server.publish(&feed.topic, numbered(1))?;
+    assert_eq!(stream.ack_ids().await?.len(), 1);
+    assert!(published.elapsed() >= latency);
+    Ok(())
+}

@@ -63,10 +63,17 @@ pub fn refusals(outcome: Result<(), Status>) -> HashMap<String, String> {
     outcome.unwrap_err().get_details_error_info().unwrap().metadata
 }
 
+pub async fn get(url: &str) -> Result<Response<String>> {
+    send(Request::get(url).body(Bytes::new())?).await
+}
+
 pub async fn post(url: &str, body: impl Into<Bytes>) -> Result<Response<String>> {
+    send(Request::post(url).body(body.into())?).await
+}
+
+async fn send(request: Request<Bytes>) -> Result<Response<String>> {
     let client = Client::builder(TokioExecutor::new()).build_http();
-    let request = Request::post(url).body(Full::new(body.into()))?;
-    let (head, body) = client.request(request).await?.into_parts();
+    let (head, body) = client.request(request.map(Full::new)).await?.into_parts();
     let text = String::from_utf8(body.collect().await?.to_bytes().into())?;
     Ok(Response::from_parts(head, text))
 }
