@@ -2,15 +2,27 @@
 
 use rowmill_devstack::pubsub::{Encoding, Message};
 
-use crate::support::{Finished, IDENTITY, Result, Rowmill, Stack, assert_contains, finish, module};
+use crate::support::{
+    Finished, IDENTITY, Need, Resource, Result, Rowmill, Stack, assert_contains, finish, module,
+};
+
+const IN_TABLE: &str = "dead_letter.table = 'dead'";
+
+/// A stack where rowmill may create the dead-letter table.
+async fn stack_with_table(columns: &str) -> Result<Stack> {
+    let stack = Stack::new(columns).await?;
+    stack.grant(&[Need::CreateDeadLetterTable("dead")]).await?;
+    Ok(stack)
+}
 
 async fn dlq(stack: &Stack, words: &[&str], overrides: &str) -> Result<Finished> {
+    stack.allow(Resource::DeadLetterSubscription, &stack.dead_subscription);
     finish(&mut stack.command(&[&["dlq"], words].concat(), overrides)?).await
 }
 
 #[tokio::test]
 async fn a_wrong_transform_is_seen_mended_and_replayed() -> Result<()> {
-    let stack = Stack::new(&format!("id UInt16, {IDENTITY}")).await?;
+    let stack = stack_with_table(&format!("id UInt16, {IDENTITY}")).await?;
     let deployed = stack.folder.path().join("transform.wasm");
     let config = "transform.module = 'transform.wasm'\ndead_letter.table = 'dead'";
     std::fs::copy(module("misbehave"), &deployed)?;
@@ -108,19 +120,10 @@ async fn a_topics_letters_are_listed_unconsumed_and_replayed_whole() -> Result<(
 
 #[tokio::test]
 async fn avro_is_replayed_with_its_schema_and_only_into_its_own_pipeline() -> Result<()> {
-    let mut stack = Stack::new("id UInt8").await?;
-    let client = stack.pubsub.client().clone();
-    let schema = client
-        .create_schema(
-            "row",
-            r#"{"type":"record","name":"R","fields":[{"name":"id","type":"int"}]}"#,
-        )
-        .await?;
-    stack.topic = client.create_topic_with_schema("avro", &schema.name, Encoding::Binary).await?;
-    let other =
-        format!("source.subscription = '{}'\ndead_letter.table = 'dead'", stack.subscription);
-    stack.subscription =
-        client.create_subscription("avro", &stack.topic, Default::default()).await?;
+    let mut stack = stack_with_table("id UInt8").await?;
+    let other = format!("source.subscription = '{}'\n{IN_TABLE}", stack.subscription);
+    let schema = r#"{"type":"record","name":"R","fields":[{"name":"id","type":"int"}]}"#;
+    stack.use_schema(schema, Encoding::Binary).await?;
     stack.publish([[0xd8, 0x04]])?;
     stack.drain("dead_letter.table = 'dead'").await?;
     stack.sql("ALTER TABLE events MODIFY COLUMN id UInt16").await?;
@@ -133,12 +136,13 @@ async fn avro_is_replayed_with_its_schema_and_only_into_its_own_pipeline() -> Re
 
 #[tokio::test]
 async fn replaying_a_message_leaves_another_pipelines_letter_of_it() -> Result<()> {
-    let stack = Stack::new("id UInt8").await?;
+    let stack = stack_with_table("id UInt8").await?;
     let second = stack
         .pubsub
         .client()
         .create_subscription("second", &stack.topic, Default::default())
         .await?;
+    stack.allow_pulling(&second, &stack.topic);
     let (ours, theirs) = (
         "dead_letter.table = 'dead'",
         format!("dead_letter.table = 'dead'\nsource.subscription = '{second}'"),
@@ -159,6 +163,7 @@ async fn replaying_a_message_leaves_another_pipelines_letter_of_it() -> Result<(
 #[tokio::test]
 async fn a_table_of_dataflows_shape_is_listed_but_not_replayed() -> Result<()> {
     let stack = Stack::new("id UInt8").await?;
+    stack.grant(&[Need::Write("dead")]).await?;
     let columns = "raw_message String, error_message String, stack_trace String, failed_at String";
     stack
         .sql(&format!("CREATE TABLE dead ({columns}) ENGINE = MergeTree ORDER BY failed_at"))
@@ -177,11 +182,9 @@ async fn a_table_of_dataflows_shape_is_listed_but_not_replayed() -> Result<()> {
     Ok(())
 }
 
-const IN_TABLE: &str = "dead_letter.table = 'dead'";
-
 /// The ids from 256 on are in the dead-letter table, and the column can now hold them.
 async fn mended_after_failing(columns: &str, letters: usize) -> Result<Stack> {
-    let stack = Stack::new(columns).await?;
+    let stack = stack_with_table(columns).await?;
     stack.publish((256..256 + letters).map(|id| format!(r#"{{"id":{id}}}"#)))?;
     stack.drain(IN_TABLE).await?;
     stack.sql("ALTER TABLE events MODIFY COLUMN id UInt16").await?;
@@ -209,7 +212,7 @@ async fn large_letters_are_read_a_page_of_bytes_at_a_time() -> Result<()> {
 async fn a_profiles_limits_hide_no_letter_and_no_column() -> Result<()> {
     let stack = mended_after_failing("id UInt8", 30).await?;
     stack.sql("ALTER TABLE events ADD COLUMN a UInt8 FIRST, ADD COLUMN b UInt8 FIRST").await?;
-    stack.proxy.set_faults(|faults| faults.profile = &[("limit", "2"), ("offset", "1")]);
+    stack.database.change_user(|user| user.profile = vec![("limit", "2"), ("offset", "1")]).await?;
     assert_contains(&dlq(&stack, &["list"], IN_TABLE).await?.stdout, &["dead letters: 30\n"]);
     assert_contains(&dlq(&stack, &["replay"], IN_TABLE).await?.stdout, &["stored: 30,"]);
     assert_eq!(stack.sql("SELECT count(), uniqExact(id) FROM events").await?, "30\t30");
@@ -240,6 +243,7 @@ async fn an_interrupted_replay_marks_all_that_it_stored() -> Result<()> {
 async fn a_replay_that_is_quit_during_an_insert_doubles_nothing() -> Result<()> {
     let columns = format!("id UInt8, {IDENTITY}, slow UInt8 MATERIALIZED sleep(3)");
     let stack = mended_after_failing(&columns, 10).await?;
+    stack.grant(&[Need::AwaitInserts]).await?;
     let mut replay = Rowmill::spawn(&mut stack.command(&["dlq", "replay"], IN_TABLE)?)?;
     // The first two are of no rows, and test the grants.
     let inserts = stack.proxy.traffic().inserts + 3;
@@ -259,6 +263,7 @@ async fn a_replay_that_is_quit_during_an_insert_doubles_nothing() -> Result<()> 
 #[tokio::test]
 async fn only_a_place_for_dead_letters_is_replayed() -> Result<()> {
     let stack = mended_after_failing("id UInt8", 1).await?;
+    stack.grant(&[Need::Write("own")]).await?;
     let short = dlq(&stack, &["replay", "--subscription", "dead"], "").await?;
     assert_contains(&short.stderr, &["projects/PROJECT/subscriptions/NAME"]);
     let live = dlq(&stack, &["replay", "--subscription", &stack.subscription], "").await?;

@@ -1,4 +1,4 @@
-//! End-to-end tests: the real binary, between the devstack's Pub/Sub and the real ClickHouse engine.
+//! End-to-end tests: the real binary, between the devstack's Pub/Sub and ClickHouse's own server.
 
 mod cdc;
 mod delivery;

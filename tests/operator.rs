@@ -2,17 +2,20 @@
 
 use axum::Router;
 use axum::body::Bytes;
-use axum::http::Uri;
+use axum::http::{HeaderMap, Uri};
 use futures_util::future::try_join_all;
-use rowmill_devstack::clickhouse::Exception;
+use rowmill_devstack::pubsub::Role;
 
 use crate::support::{
-    Finished, Result, Rowmill, Stack, assert_contains, finish, http_client, serve,
+    Need, Resource, Result, Rowmill, Stack, assert_contains, finish, http_client, serve,
 };
+
+const DEAD_TABLE: &str = "dead_letter.table = 'dead'";
 
 #[tokio::test]
 async fn check_shows_the_mapping_and_applies_what_exactly_once_needs() -> Result<()> {
     let stack = Stack::exactly_once().await?;
+    stack.grant(&[Need::Apply("events"), Need::CreateDeadLetterTable("dead")]).await?;
     stack.sql("CREATE TABLE events (id UInt8, at DateTime, city String DEFAULT '?') ENGINE = MergeTree ORDER BY id").await?;
     let config =
         "delivery = 'exactly-once'\ncolumns.city.path = 'user.city'\ndead_letter.table = 'dead'";
@@ -59,42 +62,80 @@ async fn check_fails_where_run_would_wait() -> Result<()> {
     Ok(())
 }
 
-/// The engine has no users, so a front gives `answer` to the statements that contain `sign`.
-async fn check_with_answer(
-    stack: &Stack,
-    sign: &'static str,
-    answer: &'static str,
-    config: &str,
-) -> Result<Finished> {
-    let upstream = stack.proxy.url().to_owned();
-    let front = serve(Router::new().fallback(async move |uri: Uri, body: Bytes| {
-        if String::from_utf8_lossy(&body).contains(sign) {
-            return Bytes::from(answer);
-        }
-        let response = http_client().post(format!("{upstream}{uri}")).body(body).send().await;
-        response.unwrap().bytes().await.unwrap()
-    }))
-    .await?;
-    finish(&mut stack.command(&["check"], &format!("clickhouse.url = 'http://{front}'\n{config}"))?)
-        .await
-}
-
 #[tokio::test]
 async fn check_tests_the_grants_that_the_start_needs() -> Result<()> {
     let stack = Stack::new("id UInt8").await?;
-    let table = "dead_letter.table = 'dead'";
-    let denied = check_with_answer(&stack, "CHECK GRANT", r#"{"result":0}"#, table).await?;
-    assert_contains(&denied.stderr, &["run: GRANT SELECT, INSERT, CREATE TABLE ON"]);
+    for (config, need, advice) in [
+        (
+            DEAD_TABLE,
+            Need::CreateDeadLetterTable("dead"),
+            "run: GRANT SELECT, INSERT, CREATE TABLE ON",
+        ),
+        (
+            "push.allow_unauthenticated = true",
+            Need::AwaitInserts,
+            "GRANT SELECT ON system.processes",
+        ),
+    ] {
+        let denied = finish(&mut stack.command(&["check"], config)?).await?;
+        assert!(!denied.success);
+        assert_contains(&denied.stderr, &[advice]);
+        stack.grant(&[need]).await?;
+        assert!(finish(&mut stack.command(&["check"], config)?).await?.success);
+    }
+    Ok(())
+}
 
-    let unknown = "Code: 62. DB::Exception: Syntax error: failed at position 7. (SYNTAX_ERROR)";
-    let old = check_with_answer(&stack, "CHECK GRANT", unknown, table).await?;
-    assert_contains(&old.stdout, &["a server before 24.12 cannot say"]);
+#[tokio::test]
+async fn check_tests_the_grant_on_the_dead_letter_tables_engine() -> Result<()> {
+    let stack = Stack::new("id UInt8").await?;
+    let mut grants = Need::CreateDeadLetterTable("dead").grants();
+    grants.retain(|grant| !grant.starts_with("TABLE ENGINE"));
+    stack.database.change_user(|user| user.grants.extend(grants)).await?;
+    let denied = finish(&mut stack.command(&["check"], DEAD_TABLE)?).await?;
+    assert!(!denied.success);
+    assert_contains(&denied.stderr, &["TABLE ENGINE ON ReplacingMergeTree"]);
+    Ok(())
+}
 
-    let refusal = "Code: 497. DB::Exception: Not enough privileges. (ACCESS_DENIED)";
-    let push = "push.allow_unauthenticated = true";
-    let blind = check_with_answer(&stack, "system.processes", refusal, push).await?;
-    assert_contains(&blind.stderr, &["GRANT SELECT ON system.processes"]);
-    assert_eq!([denied.success, old.success, blind.success], [false, true, false]);
+#[tokio::test]
+async fn check_tests_the_roles_that_the_start_needs() -> Result<()> {
+    let stack = Stack::new("id UInt8").await?;
+    for (role, resource, name) in [
+        (Role::Viewer, &stack.subscription, "roles/pubsub.viewer"),
+        (Role::Subscriber, &stack.subscription, "roles/pubsub.subscriber"),
+        (Role::Viewer, &stack.topic, "roles/pubsub.viewer"),
+        (Role::Viewer, &stack.dead_topic, "roles/pubsub.viewer"),
+        (Role::Publisher, &stack.dead_topic, "roles/pubsub.publisher"),
+    ] {
+        stack.pubsub.revoke(role, resource);
+        let denied = finish(&mut stack.command(&["check"], "")?).await?;
+        assert!(!denied.success);
+        assert_contains(&denied.stderr, &[resource, name]);
+        stack.pubsub.grant(role, resource);
+    }
+    Ok(())
+}
+
+/// No server that old is at hand, so a front refuses the statement as one would.
+#[tokio::test]
+async fn check_passes_on_a_server_that_cannot_test_a_grant() -> Result<()> {
+    let stack = Stack::new("id UInt8").await?;
+    let upstream = stack.proxy.url().to_owned();
+    let front =
+        serve(Router::new().fallback(async move |uri: Uri, headers: HeaderMap, body: Bytes| {
+            if body.starts_with(b"CHECK GRANT") {
+                return Bytes::from("Code: 62. DB::Exception: Syntax error. (SYNTAX_ERROR)");
+            }
+            let request =
+                http_client().post(format!("{upstream}{uri}")).headers(headers).body(body);
+            request.send().await.unwrap().bytes().await.unwrap()
+        }))
+        .await?;
+    let config = format!("clickhouse.url = 'http://{front}'\n{DEAD_TABLE}");
+    let checked = finish(&mut stack.command(&["check"], &config)?).await?;
+    assert!(checked.success);
+    assert_contains(&checked.stdout, &["a server before 24.12 cannot say"]);
     Ok(())
 }
 
@@ -102,6 +143,7 @@ async fn check_tests_the_grants_that_the_start_needs() -> Result<()> {
 async fn commands_give_up_on_a_service_that_does_not_answer() -> Result<()> {
     let (no_clickhouse, no_pubsub) = (Stack::new("id UInt8").await?, Stack::new("id UInt8").await?);
     no_clickhouse.proxy.set_faults(|faults| faults.hang = true);
+    no_clickhouse.allow(Resource::DeadLetterSubscription, &no_clickhouse.dead_subscription);
     let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let mut list =
         no_pubsub.command(&["dlq", "list", "--subscription", &no_pubsub.dead_subscription], "")?;
@@ -137,7 +179,8 @@ async fn a_pipeline_is_paused_resumed_and_asked_how_it_is() -> Result<()> {
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     assert_eq!((stack.counters().deliveries, rowmill.get("/ready").await?.0), (1, 503));
 
-    stack.proxy.set_faults(|faults| faults.fail_all = Some(Exception::wrong_password()));
+    let password = stack.database.password();
+    stack.database.change_user(|user| user.password = "changed").await?;
     ask("resume").await?;
     rowmill.until_answer("/ready", "failing").await?;
     let failing = ask("status").await?;
@@ -148,7 +191,7 @@ async fn a_pipeline_is_paused_resumed_and_asked_how_it_is() -> Result<()> {
     );
     assert_eq!(rowmill.get("/live").await?.0, 200);
 
-    stack.proxy.set_faults(|faults| faults.fail_all = None);
+    stack.database.change_user(|user| user.password = password).await?;
     stack.settle(&mut rowmill).await?;
     assert!(ask("status").await?.success);
     rowmill.terminate().await?;

@@ -1,10 +1,12 @@
 //! The main job: pull, convert, insert, ack.
 
-use rowmill_devstack::clickhouse::{Database, Exception};
-use rowmill_devstack::pubsub::{Emulator, Encoding, Message, Role};
+use rowmill_devstack::clickhouse::{Database, Exception, User, Version};
+use rowmill_devstack::pubsub::{Emulator, Encoding, Message};
 use rowmill_devstack::{events, repository};
 
-use crate::support::{Result, Rowmill, Stack, assert_contains, attribute, finish, module};
+use crate::support::{
+    Need, Result, Rowmill, Stack, assert_contains, attribute, finish, login, module,
+};
 
 #[tokio::test]
 async fn good_messages_are_stored_and_a_bad_one_is_dead_lettered() -> Result<()> {
@@ -89,7 +91,10 @@ async fn nothing_is_acked_before_its_rows_are_in() -> Result<()> {
 /// Needs no fault switch, so it also runs against any emulator and server.
 #[tokio::test]
 async fn json_and_avro_give_the_same_rows_through_enrich_with_only_variables() -> Result<()> {
-    let (emulator, database) = (Emulator::start().await?, Database::create().await?);
+    let needs = [Need::Write("events"), Need::CreateDeadLetterTable("dead")];
+    let user = User::new(needs.into_iter().flat_map(Need::grants).collect());
+    let database = Database::create_on(Version::Current, Some(user)).await?;
+    let emulator = Emulator::start().await?;
     let (pubsub, id) = (emulator.client(), database.name());
     database.sql(&events::create_table("events")).await?;
     let schema = pubsub.create_schema(id, events::AVRO_SCHEMA).await?;
@@ -110,16 +115,18 @@ async fn json_and_avro_give_the_same_rows_through_enrich_with_only_variables() -
         .await?;
 
     let mut command = Rowmill::command();
-    command.arg("run").env("ROWMILL_TRANSFORM_MODULE", module("enrich")).envs([
-        ("PUBSUB_EMULATOR_HOST", pubsub.host()),
-        ("ROWMILL_DELIVERY", "at-least-once"),
-        ("ROWMILL_ADMIN_PORT", "0"),
-        ("ROWMILL_SOURCE_SUBSCRIPTION", &format!("{subscriptions:?}")),
-        ("ROWMILL_CLICKHOUSE_URL", database.url()),
-        ("ROWMILL_CLICKHOUSE_DATABASE", id),
-        ("ROWMILL_CLICKHOUSE_TABLE", "events"),
-        ("ROWMILL_DEAD_LETTER_TABLE", "dead"),
-    ]);
+    command
+        .arg("run")
+        .env("ROWMILL_TRANSFORM_MODULE", module("enrich"))
+        .envs(login(&database))
+        .envs([
+            ("PUBSUB_EMULATOR_HOST", pubsub.host()),
+            ("ROWMILL_DELIVERY", "at-least-once"),
+            ("ROWMILL_ADMIN_PORT", "0"),
+            ("ROWMILL_SOURCE_SUBSCRIPTION", &format!("{subscriptions:?}")),
+            ("ROWMILL_CLICKHOUSE_TABLE", "events"),
+            ("ROWMILL_DEAD_LETTER_TABLE", "dead"),
+        ]);
     let is_stored =
         async || database.sql("SELECT count() FROM events").await.is_ok_and(|rows| rows == "400");
     Rowmill::spawn(&mut command)?.until("all is stored", is_stored).await?;
@@ -165,10 +172,7 @@ async fn a_bad_start_names_the_cause_and_the_remedy() -> Result<()> {
     for (overrides, expected) in cases {
         assert_contains(&stack.run(overrides)?.refusal().await?, expected);
     }
-    stack.pubsub.enforce_roles();
-    for resource in [&stack.subscription, &stack.topic, &stack.dead_topic] {
-        stack.pubsub.grant(Role::Viewer, resource);
-    }
+    stack.forbid_pulling();
     assert_contains(
         &stack.run("")?.refusal().await?,
         &["no permission", "roles/pubsub.subscriber"],

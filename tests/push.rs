@@ -13,11 +13,18 @@ use reqwest::RequestBuilder;
 use serde_json::json;
 
 use crate::support::keys::Key;
-use crate::support::{Result, Rowmill, Stack, assert_contains, http_client, serve};
+use crate::support::{Need, Result, Rowmill, Stack, assert_contains, http_client, serve};
 
 const COLUMNS: &str = "id UInt32, _message_id String, _row_index UInt32, \
     _publish_time DateTime64(3, 'UTC'), _ordering_key String, _attributes Map(String, String)";
 const OPEN: &str = "push.allow_unauthenticated = true\n";
+
+async fn stack(columns: &str) -> Result<Stack> {
+    let stack = Stack::new(columns).await?;
+    stack.grant(&[Need::AwaitInserts]).await?;
+    stack.forbid_pulling();
+    Ok(stack)
+}
 
 async fn start(stack: &Stack, overrides: &str) -> Result<(Rowmill, u16)> {
     let mut rowmill = stack.run(overrides)?;
@@ -50,7 +57,7 @@ async fn status(request: RequestBuilder) -> u16 {
 
 #[tokio::test]
 async fn requests_share_one_insert_and_are_answered_once_it_is_in() -> Result<()> {
-    let stack = Stack::new(COLUMNS).await?;
+    let stack = stack(COLUMNS).await?;
     let (_rowmill, port) =
         start(&stack, &format!("{OPEN}flush = {{ max_rows = 50, max_delay = '1h' }}")).await?;
     let inserts = stack.proxy.traffic().inserts;
@@ -65,7 +72,7 @@ async fn requests_share_one_insert_and_are_answered_once_it_is_in() -> Result<()
 
 #[tokio::test]
 async fn wrapped_and_unwrapped_messages_keep_their_metadata() -> Result<()> {
-    let stack = Stack::new(COLUMNS).await?;
+    let stack = stack(COLUMNS).await?;
     let (_rowmill, port) = start(&stack, OPEN).await?;
     let unwrapped = (post(port).body(r#"{"id":2}"#).bearer_auth("secret").header("region", "us"))
         .header("x-goog-pubsub-message-id", "22")
@@ -90,7 +97,7 @@ async fn wrapped_and_unwrapped_messages_keep_their_metadata() -> Result<()> {
 
 #[tokio::test]
 async fn an_envelope_without_a_publish_time_is_unwrapped_with_a_warning() -> Result<()> {
-    let stack = Stack::new(COLUMNS).await?;
+    let stack = stack(COLUMNS).await?;
     let (rowmill, port) = start(&stack, OPEN).await?;
     let message = json!({ "data": BASE64_STANDARD.encode(r#"{"id":7}"#), "messageId": "77" });
     let envelope = json!({ "message": message, "subscription": stack.subscription });
@@ -102,7 +109,7 @@ async fn an_envelope_without_a_publish_time_is_unwrapped_with_a_warning() -> Res
 
 #[tokio::test]
 async fn a_full_budget_is_429() -> Result<()> {
-    let stack = Stack::new(COLUMNS).await?;
+    let stack = stack(COLUMNS).await?;
     let (mut rowmill, port) = start(&stack, &format!("memory = '4MiB'\n{OPEN}")).await?;
     stack.proxy.set_faults(|faults| faults.down = true);
     let held =
@@ -117,7 +124,7 @@ async fn a_full_budget_is_429() -> Result<()> {
 
 #[tokio::test]
 async fn only_googles_token_for_our_account_and_audience_gets_in() -> Result<()> {
-    let stack = Stack::new(COLUMNS).await?;
+    let stack = stack(COLUMNS).await?;
     assert_contains(
         &stack.run("[push]")?.refusal().await?,
         &["push.audience", "push.service_account"],
@@ -167,7 +174,7 @@ async fn only_googles_token_for_our_account_and_audience_gets_in() -> Result<()>
 async fn one_replica_loses_and_doubles_nothing_through_faults() -> Result<()> {
     const MESSAGES: usize = 1500;
     // The sleep keeps each insert running for a while after its sender is killed.
-    let stack = Stack::new(&format!("{COLUMNS}, slow UInt8 MATERIALIZED sleep(0.3)")).await?;
+    let stack = stack(&format!("{COLUMNS}, slow UInt8 MATERIALIZED sleep(0.3)")).await?;
     let (mut rowmill, first_port) = start(&stack, OPEN).await?;
     let (port, acked) = (AtomicU16::new(first_port), AtomicUsize::new(0));
     let ids = (0..MESSAGES).chain((0..MESSAGES).step_by(10));

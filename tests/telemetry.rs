@@ -106,9 +106,12 @@ async fn logs_are_json_for_cloud_logging_and_hold_no_value_or_secret() -> Result
         r#"{"note":"private-2"}"#,
         r#"{"id":1,"odd\n\u001b":"private-3"}"#,
     ])?;
-    let url = stack.proxy.url().replace("//", "//default:private-4@");
-    let mut command =
-        stack.command(&["run"], &format!("log_format = 'auto'\nclickhouse.url = '{url}'"))?;
+    let (user, password) = (stack.database.name(), stack.database.password());
+    let url = stack.proxy.url().replace("//", &format!("//{user}:{password}@"));
+    let mut command = stack.command(
+        &["run"],
+        &format!("log_format = 'auto'\nclickhouse = {{ url = '{url}', user = [], password = [] }}"),
+    )?;
     stack.proxy.set_faults(|faults| faults.down = true);
     let mut rowmill = Rowmill::spawn(command.env("RUST_LOG", "rowmill=trace"))?;
     rowmill.until_logged("cannot reach ClickHouse").await?;
@@ -117,7 +120,7 @@ async fn logs_are_json_for_cloud_logging_and_hold_no_value_or_secret() -> Result
     rowmill.terminate().await?;
 
     let log = rowmill.log();
-    assert!(!log.contains("private") && !log.contains('\u{1b}'));
+    assert!(!log.contains("private") && !log.contains(password) && !log.contains('\u{1b}'));
     let lines =
         log.lines().map(serde_json::from_str).collect::<Result<Vec<serde_json::Value>, _>>()?;
     assert!(

@@ -116,7 +116,8 @@ async fn a_password_comes_from_a_variable_or_a_file_that_may_change() -> Result<
         );
         seen.lock().unwrap().contains(&header)
     };
-    let config = format!("[clickhouse]\nurl = 'http://{address}'\nuser = 'ingest'\n");
+    let config =
+        format!("[clickhouse]\nurl = 'http://{address}'\nuser = 'ingest'\npassword = []\n");
     let mut rowmill = Rowmill::spawn(
         stack.command(&["run"], &config)?.env("ROWMILL_CLICKHOUSE_PASSWORD", "007 é"),
     )?;

@@ -1,6 +1,6 @@
 //! Local stand-ins for the services around rowmill, for its tests, demo and benchmark.
 //!
-//! The servers run on the caller's Tokio runtime, listen on loopback and stop when dropped.
+//! All listen on loopback and stop when dropped. All but ClickHouse run on the caller's Tokio runtime.
 
 pub mod clickhouse;
 mod consumer;

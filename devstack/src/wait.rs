@@ -13,3 +13,10 @@ pub async fn wait_until(what: &str, mut condition: impl AsyncFnMut() -> bool) ->
     };
     tokio::time::timeout(PATIENCE, poll).await.with_context(|| format!("waiting until {what}"))
 }
+
+/// Unlike a sleep, a delay of zero does not wait for the timer's next tick.
+pub async fn delay(length: Duration) {
+    if !length.is_zero() {
+        tokio::time::sleep(length).await;
+    }
+}

@@ -61,7 +61,7 @@ async fn each_capture_gives_its_final_rows() -> Result<()> {
         }));
     }
     let config = debezium("table_name = '{prefix}_{table}'", TYPES);
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     deliver_badly(&stack, &config, &messages, 7).await?;
 
     let (mut found, mut unknowable) = (BTreeMap::new(), BTreeMap::new());

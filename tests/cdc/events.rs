@@ -12,7 +12,7 @@ fn named(name: &str, kind: &str, semantic: &str, parameters: Value) -> Value {
 
 #[tokio::test]
 async fn rarer_types_are_exact_and_what_is_unknown_is_a_dead_letter() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     let decimal = "org.apache.kafka.connect.data.Decimal";
     let columns = [
         column("id", "int32"),
@@ -83,7 +83,7 @@ async fn rarer_types_are_exact_and_what_is_unknown_is_a_dead_letter() -> Result<
 
 #[tokio::test]
 async fn the_transaction_log_has_each_change_and_each_ddl_once() -> Result<()> {
-    let (stack, messages) = (Stack::empty().await?, captured("mysql-compressed")?);
+    let (stack, messages) = (Stack::managed().await?, captured("mysql-compressed")?);
     deliver_badly(&stack, &debezium("transaction_log = 'changes'", ""), &messages, 3).await?;
     let events = messages.iter().filter(|message| !message.data.is_empty()).count();
     let counts = stack.sql("SELECT count(), countIf(ddl != '') FROM changes FINAL").await?;
@@ -96,7 +96,7 @@ async fn the_transaction_log_has_each_change_and_each_ddl_once() -> Result<()> {
 
 #[tokio::test]
 async fn an_avro_envelope_keeps_its_logical_types() -> Result<()> {
-    let mut stack = Stack::empty().await?;
+    let mut stack = Stack::managed().await?;
     let field = |name: &str, kind: Value| json!({ "name": name, "type": kind });
     let record = |name: &str, fields: Vec<Value>| json!({ "type": "record", "name": name, "fields": fields });
     let price = json!({ "type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 2 });
@@ -120,11 +120,7 @@ async fn an_avro_envelope_keeps_its_logical_types() -> Result<()> {
             field("op", "string".into()),
         ],
     );
-    let client = stack.pubsub.client();
-    let schema = client.create_schema("envelope", &schema.to_string()).await?;
-    stack.topic = client.create_topic_with_schema("avro", &schema.name, Encoding::Binary).await?;
-    stack.subscription =
-        client.create_subscription("avro", &stack.topic, Default::default()).await?;
+    stack.use_schema(&schema.to_string(), Encoding::Binary).await?;
     // Id 1, a price of 0x7b, day 2; the table "t", at time 1 and LSN 1; "c".
     stack.publish([b"\x02\x02\x7b\x04\x02t\x02\x02\x02c"])?;
     stack.drain(&debezium("keys.t = ['id']", "")).await?;
@@ -135,7 +131,7 @@ async fn an_avro_envelope_keeps_its_logical_types() -> Result<()> {
 
 #[tokio::test]
 async fn corrections_and_history_take_any_key_and_any_names() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     // Most of these are also names in rowmill's own queries.
     let names = ["stamp", "keys", "spans", "versions", "claims", "newest", "earlier", "t", "a.b"];
     let mut columns = vec![

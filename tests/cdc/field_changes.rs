@@ -4,11 +4,12 @@ use rowmill_devstack::pubsub::Message;
 use serde_json::json;
 
 use super::{column, deliver_badly, event};
-use crate::support::{Result, Stack, transform};
+use crate::support::{Need, Result, Stack, transform};
 
 #[tokio::test]
 async fn whole_objects_are_right_whatever_the_delivery() -> Result<()> {
     let stack = Stack::empty().await?;
+    stack.grant(&[Need::Write("field_changes")]).await?;
     for statement in include_str!("../../configs/field-changes.sql").split_terminator(";\n") {
         stack.sql(statement).await?;
     }

@@ -27,7 +27,7 @@ fn with(table: &str, id: u64, name: &str, kind: &str, value: Value) -> Message {
 
 #[tokio::test]
 async fn racing_replicas_add_and_widen_columns_and_never_narrow() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     let config = format!("flush.max_rows = 2\n{}", debezium("", ""));
     let mut replicas = [stack.run(&config)?, stack.run(&config)?];
     for replica in &mut replicas {
@@ -52,7 +52,7 @@ async fn racing_replicas_add_and_widen_columns_and_never_narrow() -> Result<()> 
 #[tokio::test]
 async fn a_schema_change_can_be_ignored_or_dead_lettered() -> Result<()> {
     for (policy, rows, dead) in [("ignore", "2", 0), ("reject", "1", 1)] {
-        let stack = Stack::empty().await?;
+        let stack = Stack::managed().await?;
         let mut rowmill = stack.run(&debezium("", &format!("on_schema_change = '{policy}'")))?;
         for (id, name) in [(1, "a"), (2, "b")] {
             stack.pubsub.publish(&stack.topic, [with("t", id, name, "int8?", 1.into())])?;
@@ -71,7 +71,7 @@ async fn a_schema_change_can_be_ignored_or_dead_lettered() -> Result<()> {
 
 #[tokio::test]
 async fn a_dry_run_of_a_replay_knows_managed_tables_and_alters_none() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     let config = |tables| format!("dead_letter.table = 'dead'\n{}", debezium("", tables));
     let strict = config("on_schema_change = 'reject'");
     let mut rowmill = stack.run(&strict)?;
@@ -90,7 +90,7 @@ async fn a_dry_run_of_a_replay_knows_managed_tables_and_alters_none() -> Result<
 
 #[tokio::test]
 async fn names_stay_names_and_a_bad_declaration_fails_alone() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     stack.sql("CREATE TABLE x_mine (id Int32) ENGINE = MergeTree ORDER BY id").await?;
     let odd = "a` Int8) ENGINE = Null; --'\\é";
     let elsewhere = |schema: &str| {
@@ -143,7 +143,7 @@ async fn names_stay_names_and_a_bad_declaration_fails_alone() -> Result<()> {
 
 #[tokio::test]
 async fn columns_that_the_server_refuses_hold_up_nothing() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     let mut rowmill = stack.run(&debezium("", "overrides.parted.partition_by = 'n'"))?;
     let list = |name| json!({ "field": name, "type": "array", "items": { "type": "int8" } });
     let colliding = [column("id", "int32"), list("a"), list("a.b")];
@@ -182,7 +182,7 @@ async fn columns_that_the_server_refuses_hold_up_nothing() -> Result<()> {
 
 #[tokio::test]
 async fn a_key_may_outgrow_its_type_and_a_decimal_its_scale() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     let mut rowmill = stack.run(&debezium("", ""))?;
     let fixed = json!({
         "field": "n", "type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": { "scale": "2" },
@@ -204,22 +204,15 @@ async fn a_key_may_outgrow_its_type_and_a_decimal_its_scale() -> Result<()> {
 
 #[tokio::test]
 async fn an_avro_schema_declares_a_table_in_a_new_database() -> Result<()> {
-    let mut stack = Stack::empty().await?;
+    let mut stack = Stack::managed().await?;
     let schema = r#"{"type": "record", "name": "Visit", "fields": [
         {"name": "id", "type": "long"}, {"name": "page", "type": ["null", "string"]}]}"#;
-    let client = stack.pubsub.client();
-    let schema = client.create_schema("visit", schema).await?;
-    stack.topic = client.create_topic_with_schema("avro", &schema.name, Encoding::Binary).await?;
-    stack.subscription =
-        client.create_subscription("avro", &stack.topic, Default::default()).await?;
+    stack.use_schema(schema, Encoding::Binary).await?;
     stack.publish([b"\x02\x02\x02a"])?;
-    let database = format!("{}_new", stack.database.name());
+    let database = stack.database.name();
+    stack.sql(&format!("DROP DATABASE {database} SYNC")).await?;
     let ttl = "toDateTime(_publish_time) + INTERVAL 1 YEAR";
-    stack
-        .drain(&format!(
-            "clickhouse.database = '{database}'\ntables = {{ create = true, ttl = '{ttl}' }}"
-        ))
-        .await?;
+    stack.drain(&format!("tables = {{ create = true, ttl = '{ttl}' }}")).await?;
 
     assert_eq!(
         stack.sql(&format!("SELECT id, page, _row_index FROM {database}.events")).await?,
@@ -235,7 +228,7 @@ async fn an_avro_schema_declares_a_table_in_a_new_database() -> Result<()> {
 
 #[tokio::test]
 async fn rows_that_declare_nothing_wait_for_their_table() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     stack.publish([r#"{"id": 1}"#])?;
     let mut rowmill = stack.run("tables.create = true")?;
     rowmill.until_logged("its rows do not declare it").await?;

@@ -72,7 +72,7 @@ fn lines(state: &State) -> Vec<String> {
 
 #[tokio::test]
 async fn the_copy_equals_the_model_whatever_the_delivery() -> Result<()> {
-    let (stack, seeds) = (Stack::empty().await?, 1..=6);
+    let (stack, seeds) = (Stack::managed().await?, 1..=6);
     let histories: Vec<_> = seeds.map(|seed| history(&format!("t{seed}"), seed)).collect();
     let messages: Vec<_> = histories.iter().flat_map(|(messages, _)| messages.clone()).collect();
     deliver_badly(&stack, &debezium("", ""), &messages, 1).await?;
@@ -85,7 +85,7 @@ async fn the_copy_equals_the_model_whatever_the_delivery() -> Result<()> {
 
 #[tokio::test]
 async fn history_equals_the_model_at_every_time() -> Result<()> {
-    let (stack, seeds) = (Stack::empty().await?, 11..=14);
+    let (stack, seeds) = (Stack::managed().await?, 11..=14);
     let histories: Vec<_> = seeds.map(|seed| history(&format!("t{seed}"), seed)).collect();
     let messages: Vec<_> = histories.iter().flat_map(|(messages, _)| messages.clone()).collect();
     deliver_badly(&stack, &debezium("history = true", ""), &messages, 2).await?;

@@ -6,7 +6,7 @@ use super::{
     EXACTLY_ONCE, MERGE_TREE, PAST_THE_LEASE, PLAIN, WINDOW, assert_once, begin_insert, events,
     exactly_once, fan_out, stack, stack_with_view, start,
 };
-use crate::support::{Result, Rowmill, Stack};
+use crate::support::{Need, Result, Rowmill, Stack};
 
 const FAN_OUT: &str = r#"{"n":0,"rows":9,"id":1}"#;
 
@@ -52,6 +52,7 @@ async fn the_leases_of_a_killed_replica_outlast_its_insert() -> Result<()> {
 #[tokio::test]
 async fn a_replica_that_wakes_after_its_leases_ran_out_inserts_nothing() -> Result<()> {
     let stack = stack(EXACTLY_ONCE, &format!("{MERGE_TREE} {WINDOW}")).await?;
+    stack.grant(&[Need::SeeViews]).await?;
     // With a view, a failed insert is sent again unasked, so that only its leases can stop it.
     stack.sql("CREATE MATERIALIZED VIEW sink ENGINE = Null AS SELECT id FROM events").await?;
     let mut sleeper = start(&stack, &exactly_once("")).await?;
@@ -89,6 +90,7 @@ async fn two_copies_in_one_batch_give_one_row() -> Result<()> {
 #[tokio::test]
 async fn a_replica_that_lags_is_synced_before_it_is_asked() -> Result<()> {
     let stack = stack(EXACTLY_ONCE, MERGE_TREE).await?;
+    stack.grant(&[Need::SyncReplica("events")]).await?;
     let alter = format!("ALTER TABLE {}.events", stack.database.name());
     let catch_up = Some(format!("{alter} ATTACH PARTITION tuple()"));
     stack.proxy.set_faults(|faults| faults.sync_replica_with = catch_up);
@@ -124,6 +126,7 @@ async fn a_failed_view_is_fed_by_sending_the_block_again() -> Result<()> {
 #[tokio::test]
 async fn a_view_that_cannot_be_fed_without_doubling_is_reported() -> Result<()> {
     let stack = stack(PLAIN, MERGE_TREE).await?;
+    stack.grant(&[Need::SeeViews]).await?;
     // Slow, so that the table has its rows by the time that the view fails.
     let select = "SELECT throwIf(id + sleep(1) >= 0) AS never FROM events";
     stack.sql(&format!("CREATE MATERIALIZED VIEW broken ENGINE = Null AS {select}")).await?;
@@ -183,6 +186,7 @@ async fn acks_that_fail_for_longer_than_the_lease_cause_no_redelivery() -> Resul
 #[tokio::test]
 async fn a_message_that_fits_only_after_an_alter_reaches_each_of_its_tables() -> Result<()> {
     let stack = stack(PLAIN, MERGE_TREE).await?;
+    stack.grant(&[Need::Write("other"), Need::SeeViews]).await?;
     let narrow = format!("(id UInt8, n UInt32) ENGINE = {MERGE_TREE} {WINDOW}");
     stack.sql(&format!("CREATE TABLE other {narrow}")).await?;
     let select = "SELECT throwIf(id >= 0) AS never FROM other";

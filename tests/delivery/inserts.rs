@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use rowmill_devstack::clickhouse::{Database, Proxy, Version};
+use rowmill_devstack::clickhouse::{Proxy, Version};
 
 use super::{
     COLUMNS, MERGE_TREE, PLAIN, SHORT_LEASE, WINDOW, assert_a_lost_reply_doubles_nothing,
     assert_once, begin_insert, events, stack, start,
 };
-use crate::support::{Result, Stack, attribute};
+use crate::support::{Need, Result, Stack, attribute};
 
 #[tokio::test]
 async fn at_least_once_asks_the_table_where_it_can() -> Result<()> {
@@ -29,6 +29,7 @@ async fn an_ok_on_a_used_token_is_no_proof_that_the_rows_are_stored() -> Result<
             .sql(&format!("CREATE TABLE events ({columns}) ENGINE = {MERGE_TREE} {WINDOW}"))
             .await?;
         if has_view {
+            stack.grant(&[Need::SeeViews]).await?;
             stack.sql("CREATE MATERIALIZED VIEW v ENGINE = Null AS SELECT id FROM events").await?;
         }
         let mut rowmill = start(&stack, "flush = { max_rows = 100, max_delay = '60s' }").await?;
@@ -88,16 +89,14 @@ async fn a_password_that_breaks_the_url_is_not_shown() -> Result<()> {
 #[tokio::test]
 async fn each_server_gets_the_settings_that_it_knows() -> Result<()> {
     let stack = Stack::new("id UInt64, n UInt32").await?;
-    let older = Database::create_on(Version::Older).await?;
-    let table = format!("{}.events", stack.database.name());
-    older.sql(&format!("CREATE DATABASE {}", stack.database.name())).await?;
-    older.sql(&format!("CREATE TABLE {table} (id UInt64) ENGINE = {MERGE_TREE}")).await?;
+    let older = stack.database.namesake_on(Version::Older).await?;
+    older.sql(&format!("CREATE TABLE events (id UInt64) ENGINE = {MERGE_TREE}")).await?;
     let urls = format!("clickhouse.url = {:?}", [stack.proxy.url(), older.url()]);
     let mut rowmill = start(&stack, &urls).await?;
     stack.proxy.set_faults(|faults| faults.down = true);
     stack.publish(events(0..100))?;
     stack.settle(&mut rowmill).await?;
-    assert_eq!(older.sql(&format!("SELECT count() FROM {table}")).await?, "100");
+    assert_eq!(older.sql("SELECT count() FROM events").await?, "100");
     Ok(())
 }
 

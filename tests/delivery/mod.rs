@@ -13,10 +13,10 @@ mod shutdown;
 use std::ops::Range;
 use std::time::Duration;
 
-use rowmill_devstack::clickhouse::Database;
+use rowmill_devstack::clickhouse::Version;
 use rowmill_devstack::pubsub::SubscriptionOptions;
 
-use crate::support::{Result, Rowmill, Stack};
+use crate::support::{Need, Result, Rowmill, Stack};
 
 const COLUMNS: &str = "id UInt64, n UInt32, \
     _message_id String, _row_index UInt32, _publish_time DateTime64(3, 'UTC')";
@@ -37,11 +37,11 @@ fn exactly_once(more: &str) -> String {
 
 /// `events` has the identity columns, and `engine` is all that follows `ENGINE =`.
 async fn stack(options: SubscriptionOptions, engine: &str) -> Result<Stack> {
-    stack_on(Database::create().await?, options, engine).await
+    stack_on(Version::Current, options, engine).await
 }
 
-async fn stack_on(database: Database, options: SubscriptionOptions, engine: &str) -> Result<Stack> {
-    let stack = Stack::on(database, options).await?;
+async fn stack_on(version: Version, options: SubscriptionOptions, engine: &str) -> Result<Stack> {
+    let stack = Stack::on(version, options).await?;
     stack.sql(&format!("CREATE TABLE events ({COLUMNS}) ENGINE = {engine}")).await?;
     Ok(stack)
 }
@@ -50,6 +50,7 @@ async fn stack_on(database: Database, options: SubscriptionOptions, engine: &str
 async fn stack_with_view() -> Result<Stack> {
     let engine = format!("{MERGE_TREE} {WINDOW}");
     let stack = stack(EXACTLY_ONCE, &engine).await?;
+    stack.grant(&[Need::SeeViews]).await?;
     stack.sql(&format!("CREATE TABLE copies (id UInt64, n UInt32) ENGINE = {engine}")).await?;
     stack.sql("CREATE MATERIALIZED VIEW copier TO copies AS SELECT id, n FROM events").await?;
     Ok(stack)

@@ -1,6 +1,5 @@
 //! rowmill holds its messages through an outage, and carries on alone afterwards.
 
-use rowmill_devstack::clickhouse::Exception;
 use tokio::time::sleep;
 
 use super::{
@@ -73,10 +72,11 @@ async fn the_servers_troubles_never_dead_letter_good_data() -> Result<()> {
     stack.sql("ALTER TABLE events RESET SETTING parts_to_throw_insert").await?;
     stack.settle(&mut rowmill).await?;
 
-    stack.proxy.set_faults(|faults| faults.fail_all = Some(Exception::wrong_password()));
+    let password = stack.database.password();
+    stack.database.change_user(|user| user.password = "changed").await?;
     stack.publish(events(200..300))?;
     rowmill.until_logged("check clickhouse.user and clickhouse.password").await?;
-    stack.proxy.set_faults(|faults| faults.fail_all = None);
+    stack.database.change_user(|user| user.password = password).await?;
     stack.settle(&mut rowmill).await?;
 
     assert!(stack.dead_letters().await?.is_empty());

@@ -1,6 +1,6 @@
 //! Settings in the ClickHouse user's profile change no answer that rowmill reads.
 
-use rowmill_devstack::clickhouse::{Database, Version};
+use rowmill_devstack::clickhouse::Version;
 
 use super::{COLUMNS, MERGE_TREE, PLAIN, assert_a_lost_reply_doubles_nothing, events, stack_on};
 use crate::support::{Result, Stack};
@@ -8,14 +8,13 @@ use crate::support::{Result, Stack};
 #[tokio::test]
 async fn settings_that_reshape_answers_double_no_row() -> Result<()> {
     for version in [Version::Current, Version::Older] {
-        let stack = stack_on(Database::create_on(version).await?, PLAIN, MERGE_TREE).await?;
-        stack.proxy.set_faults(|faults| {
-            faults.profile = &[
-                ("aggregate_functions_null_for_empty", "1"),
-                ("output_format_json_array_of_rows", "1"),
-                ("limit", "2"),
-            ]
-        });
+        let stack = stack_on(version, PLAIN, MERGE_TREE).await?;
+        let profile = [
+            ("aggregate_functions_null_for_empty", "1"),
+            ("output_format_json_array_of_rows", "1"),
+            ("limit", "2"),
+        ];
+        stack.database.change_user(|user| user.profile = profile.into()).await?;
         assert_a_lost_reply_doubles_nothing(&stack).await?;
     }
     Ok(())

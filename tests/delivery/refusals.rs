@@ -1,11 +1,11 @@
 //! Where exactly-once cannot hold, the start is refused with the commands that mend it.
 
-use rowmill_devstack::clickhouse::{Database, Version};
+use rowmill_devstack::clickhouse::Version;
 
 use super::{
     EXACTLY_ONCE, MERGE_TREE, PLAIN, assert_once, events, exactly_once, follow_advice, stack,
 };
-use crate::support::{Result, Stack};
+use crate::support::{Need, Result, Stack};
 
 async fn refusal(stack: &Stack, config: &str) -> Result<String> {
     let log = stack.run(&exactly_once(config))?.refusal().await?;
@@ -21,7 +21,8 @@ async fn the_printed_statements_make_the_start_succeed() -> Result<()> {
             .into_iter()
             .chain([(Version::Older, "ReplacingMergeTree")])
     {
-        let stack = Stack::on(Database::create_on(version).await?, EXACTLY_ONCE).await?;
+        let stack = Stack::on(version, EXACTLY_ONCE).await?;
+        stack.grant(&[Need::SeeViews, Need::ChainView("copies")]).await?;
         let columns = "(id UInt64, n UInt32)";
         for statement in [
             format!("CREATE TABLE events {columns} ENGINE = {engine} ORDER BY id"),
@@ -71,12 +72,16 @@ async fn engines_that_do_not_keep_their_rows_are_refused() -> Result<()> {
     Ok(())
 }
 
-/// The engine has no users, but lists a table that is gone just as one that the user may not see.
 #[tokio::test]
 async fn a_view_whose_table_cannot_be_seen_is_refused() -> Result<()> {
     let stack = super::stack_with_view().await?;
-    stack.sql("DETACH TABLE copies").await?;
-    assert!(refusal(&stack, "").await?.contains("GRANT SHOW TABLES"));
+    for on_target in ["USAGE", "SHOW TABLES"] {
+        let mut grants = Need::Write("events").grants();
+        grants.push("SHOW COLUMNS ON DATABASE.copier".into());
+        grants.push(format!("{on_target} ON DATABASE.copies"));
+        stack.database.change_user(|user| user.grants = grants).await?;
+        assert!(refusal(&stack, "").await?.contains("GRANT SHOW COLUMNS"), "{on_target}");
+    }
     Ok(())
 }
 

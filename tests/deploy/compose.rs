@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{file, items, output, text, tool};
-use crate::support::{Result, Rowmill, Stack, module};
+use crate::support::{Need, Result, Rowmill, Stack, login, module};
 
 #[tokio::test]
 async fn the_file_is_valid_and_its_pipeline_stores_a_message() -> Result<()> {
@@ -25,6 +25,8 @@ async fn the_file_is_valid_and_its_pipeline_stores_a_message() -> Result<()> {
     stack.sql("DROP TABLE events").await?;
     stack.sql(&std::fs::read_to_string(file("compose/events.sql"))?).await?;
     let variables = &project["services"]["rowmill"]["environment"];
+    let dead_letters = text(&variables["ROWMILL_DEAD_LETTER_TABLE"]);
+    stack.grant(&[Need::CreateDeadLetterTable(dead_letters)]).await?;
     let shipped = Path::new(text(&variables["ROWMILL_TRANSFORM_MODULE"])).file_stem().unwrap();
     let mut command = Rowmill::command();
     command
@@ -32,12 +34,9 @@ async fn the_file_is_valid_and_its_pipeline_stores_a_message() -> Result<()> {
         .envs(variables.as_object().unwrap().iter().map(|(name, value)| (name, text(value))))
         .env("PUBSUB_EMULATOR_HOST", stack.pubsub.host())
         .env("ROWMILL_SOURCE_SUBSCRIPTION", &stack.subscription)
-        .env("ROWMILL_CLICKHOUSE_URL", stack.database.url())
-        .env("ROWMILL_CLICKHOUSE_DATABASE", stack.database.name())
+        .envs(login(&stack.database))
         .env("ROWMILL_TRANSFORM_MODULE", module(&shipped.to_string_lossy()))
         .env("ROWMILL_ADMIN_PORT", "0")
-        .env_remove("ROWMILL_CLICKHOUSE_USER")
-        .env_remove("ROWMILL_CLICKHOUSE_PASSWORD")
         .env_remove("OTEL_EXPORTER_OTLP_ENDPOINT");
     stack.publish([r#"{"id":1,"name":"a"}"#])?;
     stack.settle(&mut Rowmill::spawn(&mut command)?).await?;

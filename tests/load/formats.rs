@@ -4,7 +4,7 @@ use rowmill_devstack::events::{self, COLUMNS};
 use serde_json::json;
 
 use super::{Loader, numbered};
-use crate::support::{Result, attribute, gzip, transform};
+use crate::support::{Need, Result, attribute, gzip, transform};
 
 #[tokio::test]
 async fn every_format_and_compression_gives_the_same_rows_once() -> Result<()> {
@@ -99,6 +99,7 @@ async fn other_parquet_types_are_exact() -> Result<()> {
 #[tokio::test]
 async fn parquet_times_without_a_zone_are_not_guessed() -> Result<()> {
     let loader = Loader::new("ts DateTime64(6, 'Asia/Tokyo')").await?;
+    loader.stack.grant(&[Need::Replace("events"), Need::SideTable]).await?;
     loader.write_binary_files().await?;
     loader.load("int96.parquet").await?.failed("--zoneless utc");
     for (meaning, shown) in [("utc", "09:00:00"), ("local", "00:00:00")] {
@@ -181,6 +182,7 @@ async fn bad_records_go_to_a_file_with_their_place() -> Result<()> {
 #[tokio::test]
 async fn bad_records_go_to_the_configured_dead_letters_as_json() -> Result<()> {
     let mut loader = Loader::new("id UInt8, name String").await?;
+    loader.stack.grant(&[Need::CreateDeadLetterTable("dead")]).await?;
     loader.settings =
         format!("dead_letter = {{ table = \"dead\", topic = {:?} }}", loader.stack.dead_topic);
     loader.write("a.csv", "id,name\n1,a\n256,b\n")?;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Loader;
-use crate::support::{Result, transform};
+use crate::support::{Result, Stack, transform};
 
 /// A line of Debezium's for the table `events`, which has a column for each field of `row`.
 fn change(position: u64, row: serde_json::Value) -> String {
@@ -20,11 +20,9 @@ fn change(position: u64, row: serde_json::Value) -> String {
 
 #[tokio::test]
 async fn a_managed_table_is_created_grown_and_replaced() -> Result<()> {
-    let mut loader = Loader::new("id Int32").await?;
-    loader.sql("DROP TABLE events").await?;
     let managed =
         format!("{}params.keys.events = ['id']\n[tables]\ncreate = true\n", transform("debezium"));
-    loader.settings = managed.clone();
+    let mut loader = Loader { stack: Stack::managed().await?, settings: managed.clone() };
     let rows = "SELECT id, a, b FROM events FINAL ORDER BY id";
 
     let history = [

@@ -60,10 +60,7 @@ impl Loader {
 
     /// `words` are set apart by spaces.
     fn command(&self, words: &str) -> Result<Command> {
-        let (url, database) = (self.stack.proxy.url(), self.stack.database.name());
-        let table = format!(
-            "clickhouse = {{ url = {url:?}, database = {database:?}, table = \"events\" }}"
-        );
+        let table = self.stack.clickhouse_config();
         self.write("rowmill.toml", format!("{table}\n{}", self.settings))?;
         let mut command = Rowmill::command();
         command

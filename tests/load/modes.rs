@@ -4,7 +4,7 @@ use rowmill_devstack::clickhouse::Exception;
 use rowmill_devstack::events::IDENTITY;
 
 use super::{Loader, numbered};
-use crate::support::{Result, Rowmill};
+use crate::support::{Need, Result, Rowmill};
 
 const COUNTS: &str = "SELECT count(), uniqExact(id) FROM events";
 
@@ -25,6 +25,7 @@ async fn stall(loader: &Loader, words: &str, table: &str) -> Result<Rowmill> {
 #[tokio::test]
 async fn a_killed_load_resumes_and_a_changed_file_is_new() -> Result<()> {
     let mut loader = Loader::new("id UInt32, name String").await?;
+    loader.stack.grant(&[Need::AwaitInserts]).await?;
     loader.write("a.jsonl", numbered(0..20_000))?;
     loader.settings = "flush.max_rows = 50".into();
     let mut rowmill = stall(&loader, "a.jsonl", "events").await?;
@@ -71,6 +72,7 @@ async fn a_table_that_would_double_or_expire_rows_is_refused() -> Result<()> {
 async fn replace_changes_all_or_nothing() -> Result<()> {
     let mut loader =
         Loader::with_table("(id UInt32, name String) ENGINE = MergeTree ORDER BY id").await?;
+    loader.stack.grant(&[Need::Replace("events"), Need::SideTable]).await?;
     loader.sql("INSERT INTO events VALUES (99999, 'old')").await?;
     let definition = loader.sql("SHOW CREATE events").await?;
     loader.write("a.jsonl", numbered(0..20_000))?;
@@ -104,6 +106,7 @@ async fn replace_changes_all_or_nothing() -> Result<()> {
 async fn replace_doubles_nothing_when_answers_are_lost() -> Result<()> {
     let mut loader =
         Loader::with_table("(id UInt32, name String) ENGINE = MergeTree ORDER BY id").await?;
+    loader.stack.grant(&[Need::Replace("events"), Need::SideTable]).await?;
     loader.write("a.jsonl", numbered(0..5000))?;
     loader.settings = "flush.max_rows = 25".into();
     let mut rowmill = stall(&loader, "a.jsonl --mode replace", "%load%").await?;
@@ -122,6 +125,7 @@ async fn replace_partitions_leaves_the_others() -> Result<()> {
         "(day Date, name String) ENGINE = MergeTree PARTITION BY toYYYYMM(day) ORDER BY day",
     )
     .await?;
+    loader.stack.grant(&[Need::ReplacePartitions("events"), Need::SideTable]).await?;
     loader.sql("INSERT INTO events VALUES ('2026-01-01', 'kept'), ('2026-02-01', 'old')").await?;
     for _ in 0..2 {
         let file = "day,name\n2026-02-02,new\n2026-03-03,added\n";

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod access;
 pub mod keys;
 mod process;
 mod stack;
@@ -10,6 +11,7 @@ use std::time::Duration;
 pub use anyhow::Result;
 pub use rowmill_devstack::wait_until;
 
+pub use self::access::{Need, Resource, login};
 pub use self::process::{Finished, Rowmill, finish};
 pub use self::stack::{Stack, attribute};
 

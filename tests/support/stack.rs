@@ -3,16 +3,19 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rowmill_devstack::clickhouse::{Database, Proxy};
+use rowmill_devstack::clickhouse::{Database, Proxy, User, Version};
 use rowmill_devstack::otlp::Receiver;
-use rowmill_devstack::pubsub::{Counters, Message, Server, SubscriptionOptions};
+use rowmill_devstack::pubsub::proto::Schema;
+use rowmill_devstack::pubsub::{Counters, Encoding, Message, Server, SubscriptionOptions};
 use tempfile::TempDir;
 use tokio::process::Command;
 use toml::{Table, Value};
 
-use super::Rowmill;
+use super::{Need, Resource, Rowmill};
 
 /// rowmill reads `subscription`, and writes through `proxy` to the table `events`.
+///
+/// It has the grants and the roles for that, and for dead letters on `dead_topic`, and no others.
 pub struct Stack {
     pub pubsub: Server,
     pub database: Database,
@@ -36,21 +39,31 @@ impl Stack {
 
     /// Without a table.
     pub async fn empty() -> Result<Self> {
-        Self::on(Database::create().await?, SubscriptionOptions::default()).await
+        Self::on(Version::Current, SubscriptionOptions::default()).await
     }
 
     /// Without a table, and with an exactly-once subscription.
     pub async fn exactly_once() -> Result<Self> {
         let options = SubscriptionOptions { exactly_once: true, ordered: false };
-        Self::on(Database::create().await?, options).await
+        Self::on(Version::Current, options).await
     }
 
-    pub async fn on(database: Database, options: SubscriptionOptions) -> Result<Self> {
+    /// Without a table, and with the grants for managed tables.
+    pub async fn managed() -> Result<Self> {
+        Self::with(Version::Current, SubscriptionOptions::default(), Need::ManageTables).await
+    }
+
+    pub async fn on(version: Version, options: SubscriptionOptions) -> Result<Self> {
+        Self::with(version, options, Need::Write("events")).await
+    }
+
+    async fn with(version: Version, options: SubscriptionOptions, need: Need<'_>) -> Result<Self> {
+        let database = Database::create_on(version, Some(User::new(need.grants()))).await?;
         let pubsub = Server::start().await?;
         let client = pubsub.client();
         let (topic, dead_topic) =
             (client.create_topic("events").await?, client.create_topic("dead").await?);
-        Ok(Self {
+        let stack = Self {
             subscription: client.create_subscription("events", &topic, options).await?,
             dead_subscription: client
                 .create_subscription("dead", &dead_topic, Default::default())
@@ -61,7 +74,63 @@ impl Stack {
             database,
             topic,
             dead_topic,
-        })
+        };
+        stack.pubsub.enforce_roles();
+        stack.allow_pulling(&stack.subscription, &stack.topic);
+        stack.allow(Resource::DeadLetterTopic, &stack.dead_topic);
+        Ok(stack)
+    }
+
+    /// Adds ClickHouse grants, which restarts the server.
+    pub async fn grant(&self, needs: &[Need<'_>]) -> Result<()> {
+        let grants = needs.iter().flat_map(|need| need.grants());
+        self.database.change_user(|user| user.grants.extend(grants)).await
+    }
+
+    /// Adds Pub/Sub roles.
+    pub fn allow(&self, resource: Resource, name: &str) {
+        for role in resource.roles() {
+            self.pubsub.grant(role, name);
+        }
+    }
+
+    pub fn allow_pulling(&self, subscription: &str, topic: &str) {
+        self.allow(Resource::Subscription, subscription);
+        self.allow(Resource::PulledSubscription, subscription);
+        self.allow(Resource::Topic, topic);
+    }
+
+    pub fn forbid_pulling(&self) {
+        for role in Resource::PulledSubscription.roles() {
+            self.pubsub.revoke(role, &self.subscription);
+        }
+    }
+
+    /// An Avro schema that rowmill may read.
+    pub async fn create_schema(&self, definition: &str) -> Result<Schema> {
+        let schema = self.pubsub.client().create_schema("event", definition).await?;
+        self.allow(Resource::Schema, &schema.name);
+        Ok(schema)
+    }
+
+    /// A topic with this schema, and a subscription to it that rowmill may pull.
+    pub async fn create_feed(
+        &self,
+        schema: &Schema,
+        encoding: Encoding,
+    ) -> Result<(String, String)> {
+        let client = self.pubsub.client();
+        let topic = client.create_topic_with_schema("avro", &schema.name, encoding).await?;
+        let subscription = client.create_subscription("avro", &topic, Default::default()).await?;
+        self.allow_pulling(&subscription, &topic);
+        Ok((topic, subscription))
+    }
+
+    /// Moves the stack to a topic with this Avro schema.
+    pub async fn use_schema(&mut self, definition: &str, encoding: Encoding) -> Result<Schema> {
+        let schema = self.create_schema(definition).await?;
+        (self.topic, self.subscription) = self.create_feed(&schema, encoding).await?;
+        Ok(schema)
     }
 
     pub async fn sql(&self, query: &str) -> Result<String> {
@@ -78,25 +147,34 @@ impl Stack {
         self.pubsub.counters(&self.subscription)
     }
 
+    pub fn clickhouse_config(&self) -> String {
+        let (url, name) = (self.proxy.url(), self.database.name());
+        let login = format!("user = '{name}', password = '{}'", self.database.password());
+        format!("clickhouse = {{ url = '{url}', {login}, database = '{name}', table = 'events' }}")
+    }
+
     /// Writes a config for this stack, at-least-once and quick to flush, with `overrides` on top.
+    /// A key of a section that they set to `[]` is left out.
     pub fn config(&self, overrides: &str) -> Result<PathBuf> {
         let mut config: Table = format!(
             r#"delivery = "at-least-once"
             log_format = "text"
             admin = {{ port = 0 }}
             source = {{ subscription = "{}" }}
-            clickhouse = {{ url = "{}", database = "{}", table = "events" }}
+            {}
             flush = {{ max_delay = "50ms" }}
             dead_letter = {{ topic = "{}" }}"#,
             self.subscription,
-            self.proxy.url(),
-            self.database.name(),
+            self.clickhouse_config(),
             self.dead_topic
         )
         .parse()?;
         for (key, value) in overrides.parse::<Table>()? {
             match (config.get_mut(&key), value) {
-                (Some(Value::Table(section)), Value::Table(more)) => section.extend(more),
+                (Some(Value::Table(section)), Value::Table(more)) => {
+                    section.extend(more);
+                    section.retain(|_, value| *value != Value::Array(Vec::new()));
+                }
                 (_, value) => _ = config.insert(key, value),
             }
         }

@@ -4,7 +4,7 @@ use apache_avro::types::Value as Avro;
 use rowmill_devstack::pubsub::Message;
 
 use super::{AvroTopic, avro_decimal, create_table};
-use crate::support::{IDENTITY, Result, Stack, attribute, transform};
+use crate::support::{IDENTITY, Need, Result, Stack, attribute, transform};
 
 const SCHEMA: &str = r#"{"type": "record", "name": "Payment", "fields": [
     {"name": "id", "type": "long"},
@@ -67,6 +67,7 @@ async fn conform(module: &str, source_file: &str) -> Result<()> {
     let several = format!("[{}]\r\n{}", json(20, "keep"), json(u64::MAX, "keep"));
     stack.publish([several.as_str(), "{\"id\": 30, "])?;
 
+    stack.grant(&[Need::Write("tags")]).await?;
     let config = transform(module)
         + "params = { prefix = '>' }\n[clickhouse]\ntables = ['tags']\n"
         + &topic.config(&stack);

@@ -47,10 +47,8 @@ struct AvroTopic {
 
 impl AvroTopic {
     async fn create(stack: &Stack, definition: &str) -> Result<Self> {
-        let client = stack.pubsub.client();
-        let schema = client.create_schema("schema", definition).await?;
-        let topic = client.create_topic_with_schema("avro", &schema.name, Encoding::Binary).await?;
-        let subscription = client.create_subscription("avro", &topic, Default::default()).await?;
+        let schema = stack.create_schema(definition).await?;
+        let (topic, subscription) = stack.create_feed(&schema, Encoding::Binary).await?;
         Ok(Self { schema: apache_avro::Schema::parse_str(definition)?, topic, subscription })
     }
 

@@ -7,7 +7,7 @@ use anyhow::ensure;
 use rowmill_devstack::repository;
 use tokio::process::Command;
 
-use crate::support::{Result, Rowmill, Stack};
+use crate::support::{Need, Result, Rowmill, Stack, login};
 
 async fn succeed(command: &mut Command, folder: &Path) -> Result<String> {
     let output = command.current_dir(folder).output().await?;
@@ -54,16 +54,20 @@ async fn from_new_to_a_live_swap() -> Result<()> {
     type_in(build, &folder).await?;
     assert!(type_in(try_sample, &folder).await?.contains(r#""country":"SE""#));
 
-    // The variables are those that `cargo xtask demo --stay` prints.
+    stack
+        .grant(&[Need::Write("page_views"), Need::CreateDeadLetterTable("page_views_dead")])
+        .await?;
+    // But for the user's, the variables are those that `cargo xtask demo --stay` prints.
     stack.sql(&fs::read_to_string(folder.join("table.sql"))?).await?;
     let mut run = Rowmill::command();
-    run.current_dir(&folder).args(["run", "--config", "rowmill.toml"]).envs([
-        ("PUBSUB_EMULATOR_HOST", stack.pubsub.host()),
-        ("ROWMILL_SOURCE_SUBSCRIPTION", &stack.subscription),
-        ("ROWMILL_CLICKHOUSE_URL", stack.database.url()),
-        ("ROWMILL_CLICKHOUSE_DATABASE", stack.database.name()),
-        ("ROWMILL_DEAD_LETTER_TOPIC", &stack.dead_topic),
-    ]);
+    run.current_dir(&folder)
+        .args(["run", "--config", "rowmill.toml"])
+        .envs(login(&stack.database))
+        .envs([
+            ("PUBSUB_EMULATOR_HOST", stack.pubsub.host()),
+            ("ROWMILL_SOURCE_SUBSCRIPTION", &stack.subscription),
+            ("ROWMILL_DEAD_LETTER_TOPIC", &stack.dead_topic),
+        ]);
     let mut rowmill = Rowmill::spawn(&mut run)?;
     let sample = fs::read_to_string(folder.join("sample.jsonl"))?;
     stack.publish(sample.lines())?;

@@ -4,7 +4,7 @@ use rowmill_devstack::repository;
 use serde_json::{Value, json};
 
 use super::{EXACTLY_ONCE, reasons};
-use crate::support::{Result, Rowmill, Stack, transform, wait_until};
+use crate::support::{Need, Result, Rowmill, Stack, transform, wait_until};
 
 const COUNTS: &str = "SELECT (SELECT (count(), uniqExact(order_id)) FROM orders), \
     (SELECT (count(), uniqExact(order_id, sku)) FROM order_lines)";
@@ -18,6 +18,7 @@ fn order(id: usize, skus: &[&str]) -> String {
 
 async fn shop() -> Result<Stack> {
     let stack = Stack::exactly_once().await?;
+    stack.grant(&[Need::Write("orders"), Need::Write("order_lines")]).await?;
     for statement in include_str!("../../configs/orders.sql").trim().split_terminator(';') {
         stack.sql(statement).await?;
     }

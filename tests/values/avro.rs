@@ -12,32 +12,18 @@ const FIRST: &str = r#"{"type":"record","name":"E","fields":[{"name":"id","type"
 const SECOND: &str = r#"{"type":"record","name":"E","fields":[
     {"name":"name","type":["null","string"],"default":null},{"name":"id","type":"int"}]}"#;
 
-/// Moves the stack to a topic with this schema. Returns the schema's name and revision.
-async fn use_schema(
-    stack: &mut Stack,
-    definition: &str,
-    encoding: Encoding,
-) -> Result<(String, String)> {
-    let client = stack.pubsub.client().clone();
-    let schema = client.create_schema("event", definition).await?;
-    stack.topic = client.create_topic_with_schema("avro", &schema.name, encoding).await?;
-    stack.subscription =
-        client.create_subscription("avro", &stack.topic, Default::default()).await?;
-    Ok((schema.name, schema.revision_id))
-}
-
 #[tokio::test]
 async fn each_message_is_read_with_its_own_revision_which_is_fetched_once() -> Result<()> {
     let mut stack = Stack::new("id UInt8, name String").await?;
-    let (name, first) = use_schema(&mut stack, FIRST, Encoding::Binary).await?;
+    let first = stack.use_schema(FIRST, Encoding::Binary).await?;
     stack.publish([b"\x02"])?;
     let mut rowmill = stack.drain("").await?;
     let calls = stack.pubsub.get_schema_calls();
 
-    stack.pubsub.client().commit_schema(&name, SECOND).await?;
+    stack.pubsub.client().commit_schema(&first.name, SECOND).await?;
     for _ in 0..3 {
         let pair = [
-            Message::new(&b"\x02"[..]).with_schema_revision(&first),
+            Message::new(&b"\x02"[..]).with_schema_revision(&first.revision_id),
             Message::new(&b"\x02\x02x\x04"[..]),
         ];
         stack.pubsub.publish(&stack.topic, pair.iter().cycle().take(100).cloned())?;
@@ -67,7 +53,7 @@ async fn each_message_is_read_with_its_own_revision_which_is_fetched_once() -> R
 #[tokio::test]
 async fn messages_wait_while_the_schema_service_is_down() -> Result<()> {
     let mut stack = Stack::new("id UInt8, name String").await?;
-    use_schema(&mut stack, SECOND, Encoding::Json).await?;
+    stack.use_schema(SECOND, Encoding::Json).await?;
     stack.pubsub.set_faults(|faults| faults.refuse_get_schema = true);
     stack.publish([
         r#"{"name":{"string":"x"},"id":1}"#,
@@ -213,7 +199,7 @@ async fn logical_named_and_recursive_types_find_their_columns() -> Result<()> {
     }
     let mut stack = Stack::new(&columns.join(",")).await?;
     let schema = format!(r#"{{"type":"record","name":"All","fields":[{}]}}"#, schema.join(","));
-    use_schema(&mut stack, &schema, Encoding::Json).await?;
+    stack.use_schema(&schema, Encoding::Json).await?;
     stack.publish([format!("{{{}}}", message.join(","))])?;
     stack.drain("").await?;
     assert_errors(&stack, &[]).await?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use rowmill_devstack::clickhouse::{Database, Version};
+use rowmill_devstack::clickhouse::Version;
 use rowmill_devstack::pubsub::Message;
 use serde::Deserialize;
 
@@ -100,7 +100,7 @@ async fn check(cases: &[Case], version: Version) -> Result<()> {
             show.replace("(v)", &format!("(v{index})")).replace("v.p", &format!("v{index}.p")),
         );
     }
-    let stack = Stack::on(Database::create_on(version).await?, Default::default()).await?;
+    let stack = Stack::on(version, Default::default()).await?;
     let columns = columns.join(", ");
     stack
         .sql(&format!(

@@ -1,6 +1,7 @@
 //! Tables that are altered while messages flow.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use super::assert_errors;
 use crate::support::{Result, Stack};
@@ -73,13 +74,13 @@ async fn a_column_that_is_retyped_during_an_insert_is_not_cast() -> Result<()> {
     stack.publish([r#"{"n":1,"m":1}"#])?;
     stack.settle(&mut rowmill).await?;
     for column in ["n", "m"] {
-        let delay = std::time::Duration::from_secs(2);
-        stack.proxy.set_faults(|faults| faults.hold_next_insert = Some(delay));
+        stack.proxy.set_faults(|faults| faults.latency = Duration::from_secs(2));
         let inserts = stack.proxy.traffic().inserts;
         stack.publish([format!(r#"{{"{column}":4294967301}}"#)])?;
         rowmill
-            .until("the insert is held", async || stack.proxy.traffic().inserts > inserts)
+            .until("the insert is on its way", async || stack.proxy.traffic().inserts > inserts)
             .await?;
+        stack.proxy.set_faults(|faults| faults.latency = Duration::ZERO);
         // A mutation would cast a row that got in first, so the table is swapped for an empty one.
         let other = if column == "n" {
             "n UInt32, m UInt64 DEFAULT 0"

@@ -1,6 +1,6 @@
 //! Kinds of column: defaults, Nested, odd names, metadata and those that cannot be written.
 
-use rowmill_devstack::clickhouse::{Database, Version};
+use rowmill_devstack::clickhouse::Version;
 use rowmill_devstack::pubsub::Message;
 
 use super::assert_errors;
@@ -9,7 +9,7 @@ use crate::support::{Result, Stack};
 #[tokio::test]
 async fn the_server_computes_defaults_row_by_row() -> Result<()> {
     for version in [Version::Current, Version::Older] {
-        let stack = Stack::on(Database::create_on(version).await?, Default::default()).await?;
+        let stack = Stack::on(version, Default::default()).await?;
         stack
             .sql(
                 "CREATE TABLE events (id UInt8, hex String EPHEMERAL '41', text String DEFAULT unhex(hex),
@@ -39,7 +39,7 @@ async fn the_server_computes_defaults_row_by_row() -> Result<()> {
 #[tokio::test]
 async fn a_dictionary_may_have_any_number_of_values() -> Result<()> {
     for version in [Version::Current, Version::Older] {
-        let stack = Stack::on(Database::create_on(version).await?, Default::default()).await?;
+        let stack = Stack::on(version, Default::default()).await?;
         stack
             .sql(
                 "CREATE TABLE events (id UInt32, a LowCardinality(String), b LowCardinality(String),
@@ -65,7 +65,7 @@ async fn a_dictionary_may_have_any_number_of_values() -> Result<()> {
 #[tokio::test]
 async fn a_row_may_leave_every_column_to_its_default() -> Result<()> {
     for version in [Version::Current, Version::Older] {
-        let stack = Stack::on(Database::create_on(version).await?, Default::default()).await?;
+        let stack = Stack::on(version, Default::default()).await?;
         let columns = "list Array(UInt8) DEFAULT [7], n Nullable(UInt8) DEFAULT 8";
         stack
             .sql(&format!("CREATE TABLE events ({columns}) ENGINE = MergeTree ORDER BY ()"))

@@ -6,7 +6,7 @@ use rowmill_devstack::pubsub::Message;
 use rowmill_devstack::pubsub::proto::{SCHEMA_ENCODING, SCHEMA_NAME};
 use sha2::{Digest, Sha256};
 
-use crate::support::{Result, Rowmill, Stack, attribute};
+use crate::support::{Need, Resource, Result, Stack, attribute};
 
 type Attributes = BTreeMap<String, String>;
 
@@ -62,8 +62,9 @@ fn recover(letters: &[&Message]) -> Result<(Vec<u8>, Attributes)> {
 #[tokio::test]
 async fn any_original_is_recoverable_from_both_the_topic_and_the_table() -> Result<()> {
     let stack = Stack::new("id UInt8").await?;
+    stack.grant(&[Need::CreateDeadLetterTable("dead")]).await?;
     let definition = r#"{"type":"record","name":"E","fields":[]}"#;
-    let schema = stack.pubsub.client().create_schema("event", definition).await?.name;
+    let schema = stack.create_schema(definition).await?.name;
     let messages = awkward_messages(&schema);
     let ids = stack.pubsub.publish(&stack.topic, messages.clone())?;
     stack.drain(&format!("source.schemas = {schema:?}\ndead_letter.table = \"dead\"")).await?;
@@ -97,6 +98,7 @@ async fn any_original_is_recoverable_from_both_the_topic_and_the_table() -> Resu
 async fn a_table_in_the_shape_of_the_dataflow_template_works_without_a_topic() -> Result<()> {
     for time in ["String", "DateTime"] {
         let stack = Stack::new("id UInt8").await?;
+        stack.grant(&[Need::Write("dead")]).await?;
         let columns = format!(
             "raw_message String, error_message String, stack_trace String, failed_at {time}"
         );
@@ -104,16 +106,7 @@ async fn a_table_in_the_shape_of_the_dataflow_template_works_without_a_topic() -
             .sql(&format!("CREATE TABLE dead ({columns}) ENGINE = MergeTree ORDER BY failed_at"))
             .await?;
         stack.publish([r#"{"id":256}"#])?;
-        let config = stack.config(r#"dead_letter.table = "dead""#)?;
-        let mut settings: toml::Table = std::fs::read_to_string(&config)?.parse()?;
-        settings["dead_letter"].as_table_mut().unwrap().remove("topic");
-        std::fs::write(&config, settings.to_string())?;
-        let mut command = Rowmill::command();
-        command
-            .args(["run", "--config"])
-            .arg(config)
-            .env("PUBSUB_EMULATOR_HOST", stack.pubsub.host());
-        stack.settle(&mut Rowmill::spawn(&mut command)?).await?;
+        stack.drain("dead_letter = { table = 'dead', topic = [] }").await?;
 
         let is_recent = "parseDateTimeBestEffort(toString(failed_at)) > now() - 3600";
         assert_eq!(
@@ -132,7 +125,9 @@ async fn a_table_in_the_shape_of_the_dataflow_template_works_without_a_topic() -
 #[tokio::test]
 async fn a_place_that_would_lose_dead_letters_is_refused() -> Result<()> {
     let stack = Stack::new("id UInt8").await?;
+    stack.grant(&[Need::Write("dead")]).await?;
     let topic = stack.pubsub.client().create_topic("unread").await?;
+    stack.allow(Resource::DeadLetterTopic, &topic);
     let refusal = stack.run(&format!("dead_letter.topic = {topic:?}"))?.refusal().await?;
     assert!(refusal.contains("has no subscription"), "{refusal}");
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use apache_avro::writer::datum::GenericDatumWriter;
 use apache_avro::{Schema, Writer};
 use fastrand::Rng;
-use rowmill_devstack::clickhouse::{Database, Version};
+use rowmill_devstack::clickhouse::Version;
 use rowmill_devstack::pubsub::Message;
 use rowmill_devstack::pubsub::proto::{SCHEMA_ENCODING, SCHEMA_NAME};
 use serde_json::Value;
@@ -37,11 +37,11 @@ async fn random_values_come_back_equal_from_an_older_server() -> Result<()> {
 async fn round_trip(seed: u64, version: Version, transformed: bool) -> Result<()> {
     let rng = &mut Rng::with_seed(seed);
     let row = Type::tuple(rng, COLUMNS, DEPTH);
-    let stack = Stack::on(Database::create_on(version).await?, Default::default()).await?;
+    let stack = Stack::on(version, Default::default()).await?;
     let columns = row.clickhouse().replacen("Tuple(", "(_message_id String, ", 1);
     stack.sql(&format!("CREATE TABLE events {columns} ENGINE = MergeTree ORDER BY ()")).await?;
     let schema = Schema::parse(row.avro())?;
-    let name = stack.pubsub.client().create_schema("row", &row.avro().to_string()).await?.name;
+    let name = stack.create_schema(&row.avro().to_string()).await?.name;
     let avro = |data: Vec<u8>, encoding| {
         Message::new(data)
             .with_attribute(SCHEMA_NAME, &name)

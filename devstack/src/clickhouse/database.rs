@@ -1,42 +1,111 @@
-use anyhow::{Result, ensure};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use hyper::Request;
+use parking_lot::Mutex;
 
-use super::engine::{self, Version};
 use super::http;
+use super::server::{Program, Server};
+use super::user::{User, users_file};
 
-/// An empty database with a name of its own, on the engine that the whole process shares.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Version {
+    /// The server at `DEVSTACK_CLICKHOUSE_URL` if that is set, else as [`Self::Local`].
+    Current,
+    /// A `clickhouse` binary on `PATH`, else chDB 26.12. A test may kill this one.
+    Local,
+    /// chDB 26.7, the oldest that listens.
+    Older,
+}
+
+/// An empty database with a name of its own, on a server of its own unless one is given by URL.
 #[derive(Clone)]
 pub struct Database {
-    url: &'static str,
+    url: String,
     name: String,
+    server: Option<Arc<Server>>,
+    user: Arc<Mutex<Option<User>>>,
 }
 
 impl Database {
     pub async fn create() -> Result<Self> {
-        Self::create_on(Version::Current).await
+        Self::create_on(Version::Current, None).await
     }
 
-    pub async fn create_on(version: Version) -> Result<Self> {
-        let url = tokio::task::spawn_blocking(move || engine::url(version)).await??;
+    pub async fn create_on(version: Version, user: Option<User>) -> Result<Self> {
         let name = format!("devstack_{:012x}", fastrand::u64(..1 << 48));
-        query(url, "default", &format!("CREATE DATABASE {name}")).await?;
-        Ok(Self { url, name })
+        Self::create_named(name, version, user).await
     }
 
-    /// The engine's HTTP address, with no trailing slash.
+    /// An empty database with the same name and the same user, on another server.
+    pub async fn namesake_on(&self, version: Version) -> Result<Self> {
+        let user = self.user.lock().clone();
+        Self::create_named(self.name.clone(), version, user).await
+    }
+
+    async fn create_named(name: String, version: Version, user: Option<User>) -> Result<Self> {
+        let (url, server) = match std::env::var("DEVSTACK_CLICKHOUSE_URL") {
+            Ok(url) if version == Version::Current => (url.trim_end_matches('/').to_owned(), None),
+            _ => {
+                let program = match version {
+                    Version::Older => Program::chdb("chdb-26.7")?,
+                    _ => Program::on_path().map_or_else(|| Program::chdb("chdb-26.12"), Ok)?,
+                };
+                let server = Server::create(program, &users_file(&name, user.as_ref())).await?;
+                (server.url(), Some(Arc::new(server)))
+            }
+        };
+        query(&url, "default", &format!("CREATE DATABASE {name}")).await?;
+        let database = Self { url, name, server, user: Arc::new(Mutex::new(user.clone())) };
+        if let (Some(user), None) = (user, &database.server) {
+            database.create_user(&user).await?;
+        }
+        Ok(database)
+    }
+
+    /// The server's HTTP address, with no trailing slash.
     pub fn url(&self) -> &str {
-        self.url
+        &self.url
     }
 
+    /// The database's name, and its user's.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Runs one statement. Returns its output without the last newline: tab-separated, unless it
-    /// names a format.
+    /// Panics if the database was created without a user.
+    pub fn password(&self) -> &'static str {
+        self.user.lock().as_ref().expect("the database has a user").password
+    }
+
+    pub fn server(&self) -> Result<&Server> {
+        self.server.as_deref().context("the server is not ours: unset DEVSTACK_CLICKHOUSE_URL")
+    }
+
+    /// Restarts a server that is ours, which empties its Memory tables.
+    pub async fn change_user(&self, change: impl FnOnce(&mut User)) -> Result<()> {
+        let mut user = self.user.lock().clone().context("the database has no user")?;
+        change(&mut user);
+        match &self.server {
+            Some(server) => server.restart_with(&users_file(&self.name, Some(&user))).await?,
+            None => self.create_user(&user).await?,
+        }
+        *self.user.lock() = Some(user);
+        Ok(())
+    }
+
+    async fn create_user(&self, user: &User) -> Result<()> {
+        for statement in user.statements(&self.name) {
+            self.sql(&statement).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs one statement as `default`. Returns its output without the last newline:
+    /// tab-separated, unless it names a format.
     pub async fn sql(&self, statement: &str) -> Result<String> {
-        query(self.url, &self.name, statement).await
+        query(&self.url, &self.name, statement).await
     }
 }
 

@@ -21,6 +21,7 @@ use super::proto::{
 use super::queue::{Amount, Puller};
 use super::registry::Registry;
 use super::subscription::Subscription;
+use crate::wait::delay;
 
 const EMPTY_PULL_WAIT: Duration = Duration::from_secs(2);
 
@@ -54,10 +55,7 @@ impl Service {
     /// Waits for as long as [`Faults::latency`] says.
     pub async fn lag(&self) {
         let latency = self.faults().latency;
-        // Even a sleep of zero waits for the timer's next tick.
-        if !latency.is_zero() {
-            tokio::time::sleep(latency).await;
-        }
+        delay(latency).await;
     }
 }
 

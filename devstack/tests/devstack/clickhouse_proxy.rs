@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hyper::Response;
@@ -60,9 +60,11 @@ async fn lost_replies_follow_real_inserts() -> Result<()> {
 async fn a_held_insert_outlives_its_client() -> Result<()> {
     let it = Proxied::start().await?;
     it.proxy.set_faults(|faults| faults.hold_next_insert = Some(Duration::from_secs(3)));
+    let running = "SELECT count() FROM system.processes WHERE query_id = currentDatabase()";
+    let is_running = async || it.database.sql(running).await.unwrap() == "1";
     tokio::select! {
         outcome = it.insert() => panic!("not held: {outcome:?}"),
-        held = wait_until("it is held", async || it.proxy.traffic().inserts_running == 1) => held?,
+        held = wait_until("it is held", is_running) => held?,
     }
     assert_eq!(exception_code(&it.select().await?), Some(216));
     assert_eq!(it.stored().await?, "0");
@@ -74,14 +76,11 @@ async fn a_held_insert_outlives_its_client() -> Result<()> {
 }
 
 #[tokio::test]
-async fn refused_requests_never_reach_the_engine() -> Result<()> {
+async fn refused_requests_never_reach_the_server() -> Result<()> {
     let it = Proxied::start().await?;
     it.proxy.set_faults(|faults| faults.fail_inserts = Some(Exception::too_many_parts()));
     assert!(it.insert().await?.body().starts_with("Code: 252. DB::Exception: Too many parts"));
     assert_eq!(exception_code(&it.select().await?), None);
-
-    it.proxy.set_faults(|faults| faults.fail_all = Some(Exception::wrong_password()));
-    assert_eq!(exception_code(&it.select().await?), Some(516));
 
     it.proxy.set_faults(|faults| *faults = Faults { down: true, ..Faults::default() });
     assert!(it.insert().await.is_err());
@@ -89,5 +88,21 @@ async fn refused_requests_never_reach_the_engine() -> Result<()> {
     it.proxy.set_faults(|faults| *faults = Faults { hang: true, ..Faults::default() });
     assert!(timeout(Duration::from_millis(300), it.insert()).await.is_err());
     assert_eq!((it.proxy.traffic().inserts, it.stored().await?.as_str()), (0, "0"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn latency_delays_queries_and_inserts() -> Result<()> {
+    let it = Proxied::start().await?;
+    let latency = Duration::from_millis(300);
+    it.proxy.set_faults(|faults| faults.latency = latency);
+    let started = Instant::now();
+    assert_eq!(it.select().await?.body(), "1\n");
+    assert!(started.elapsed() >= latency);
+
+    let started = Instant::now();
+    it.insert().await?;
+    assert!(started.elapsed() >= latency);
+    assert_eq!(it.stored().await?, "1");
     Ok(())
 }

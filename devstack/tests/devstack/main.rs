@@ -1,7 +1,7 @@
 //! Checks that the devstack behaves as the tests built on it assume.
 
-mod clickhouse_http;
 mod clickhouse_proxy;
+mod clickhouse_server;
 mod events;
 mod google_client;
 mod metrics;
