@@ -1,6 +1,7 @@
 //! Nothing lost and nothing doubled, whatever fails. `docs/guarantees.md` states what these check.
 
 mod check_cost;
+mod crashes;
 mod faults;
 mod hazards;
 mod inserts;

@@ -1,10 +1,10 @@
 //! Append, replace and upsert, and running each again.
 
-use rowmill_devstack::clickhouse::Exception;
+use rowmill_devstack::clickhouse::{Exception, Version};
 use rowmill_devstack::events::IDENTITY;
 
 use super::{Loader, numbered};
-use crate::support::{Need, Result, Rowmill};
+use crate::support::{Need, Result, Rowmill, Stack};
 
 const COUNTS: &str = "SELECT count(), uniqExact(id) FROM events";
 
@@ -116,6 +116,27 @@ async fn replace_doubles_nothing_when_answers_are_lost() -> Result<()> {
         .set_faults(|faults| (faults.fail_inserts, faults.lose_insert_replies) = (None, 2));
     assert!(rowmill.exit().await?.success());
     assert_eq!(loader.sql(COUNTS).await?, "5000\t5000");
+    Ok(())
+}
+
+#[tokio::test]
+async fn replace_swaps_in_no_table_that_a_crash_left_short() -> Result<()> {
+    let stack = Stack::on(Version::Local, Default::default()).await?;
+    stack.grant(&[Need::Replace("events"), Need::SideTable]).await?;
+    stack
+        .sql("CREATE TABLE events (id UInt32, name String) ENGINE = MergeTree ORDER BY id")
+        .await?;
+    let loader = Loader { stack, settings: "flush.max_rows = 25".into() };
+    loader.write("a.jsonl", numbered(0..2000))?;
+    let mut rowmill = stall(&loader, "a.jsonl --mode replace", "%load%").await?;
+    let resume = || {
+        loader.stack.proxy.set_faults(|faults| faults.fail_inserts = None);
+        Ok(())
+    };
+    loader.stack.crash_during_insert(&mut rowmill, resume).await?;
+
+    let expected = if rowmill.exit().await?.success() { "2000\t2000" } else { "0\t0" };
+    assert_eq!(loader.sql(COUNTS).await?, expected);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! One test's own Pub/Sub server, database and config.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use rowmill_devstack::clickhouse::{Database, Proxy, User, Version};
@@ -220,6 +221,32 @@ impl Stack {
         let mut rowmill = self.run(overrides)?;
         self.settle(&mut rowmill).await?;
         Ok(rowmill)
+    }
+
+    /// Has the server die between noting the token of the insert that `begin` brings about and
+    /// storing its part. A kill seldom hits that moment, so this removes the unanswered part.
+    pub async fn crash_during_insert(
+        &self,
+        rowmill: &mut Rowmill,
+        begin: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.sql("SYSTEM STOP MERGES").await?;
+        let before = self.proxy.traffic().inserts;
+        self.proxy.set_faults(|faults| {
+            faults.hold_next_insert = Some(Duration::from_secs(2));
+            faults.lose_insert_replies = 1;
+        });
+        begin()?;
+        rowmill.until("an insert begins", async || self.proxy.traffic().inserts > before).await?;
+        self.proxy.set_faults(|faults| faults.down = true);
+        rowmill.until("it ends", async || self.proxy.traffic().inserts_running == 0).await?;
+        let newest = "SELECT argMax(path, min_block_number) FROM system.parts WHERE database = currentDatabase()";
+        let (part, server) = (self.sql(newest).await?, self.database.server()?);
+        server.kill().await?;
+        std::fs::remove_dir_all(server.folder().join(part))?;
+        server.start().await?;
+        self.proxy.set_faults(|faults| faults.down = false);
+        Ok(())
     }
 
     /// Takes the dead letters that the topic has.
