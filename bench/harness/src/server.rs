@@ -70,7 +70,7 @@ async fn from_rowmill(
     with_queries: bool,
 ) -> Result<(usize, f64)> {
     let mut stack = Stack::new(scenario).await?;
-    let (engine, counting) = (engine()?, Proxy::start(&stack.url).await?);
+    let (engine, counting) = (engine(&stack).await?, Proxy::start(&stack.url).await?);
     counting.set_faults(|faults| faults.repeat_answers = !with_queries);
     stack.url = counting.url().into();
     let (outcome, mut rowmill) = (stack.publish_backlog(events)?, stack.start().await?);
@@ -84,7 +84,7 @@ async fn as_json(scenario: Scenario, events: usize, inserts: usize) -> Result<f6
     let stack = Stack::new(scenario).await?;
     let (messages, outcome) = backlog::generate(scenario.message, events);
     let lines: Vec<_> = messages.iter().map(|message| &message.data[..]).collect();
-    let cost = usage::during(engine()?, async {
+    let cost = usage::during(engine(&stack).await?, async {
         for batch in lines.chunks(events.div_ceil(inserts)) {
             post(&stack.database, "INSERT INTO events FORMAT JSONEachRow", batch.join(&b'\n'))
                 .await?;
@@ -100,9 +100,6 @@ fn kept(scenario: Scenario, outcome: Outcome) -> Outcome {
     if scenario.name == "Null" { Outcome { rows: 0, ..outcome } } else { outcome }
 }
 
-/// The devstack runs it under a supervisor, so it is this process's only grandchild.
-fn engine() -> Result<u32> {
-    let children = usage::children(std::process::id())?.into_iter();
-    let engine = children.flat_map(usage::children).flatten().next();
-    engine.context("only the devstack's own engine can be measured: unset DEVSTACK_CLICKHOUSE_URL")
+async fn engine(stack: &Stack) -> Result<u32> {
+    stack.database.server()?.process_id().await.context("the server has exited")
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use reqwest::header::CONTENT_LENGTH;
 use rowmill_devstack::clickhouse::Database;
 use rowmill_devstack::events::AVRO_SCHEMA;
 use rowmill_devstack::pubsub::{Counters, Message, Server, SubscriptionOptions};
@@ -145,10 +146,11 @@ pub fn rowmill_binary() -> Result<PathBuf> {
 pub async fn post(database: &Database, query: &str, body: Vec<u8>) -> Result<Vec<u8>> {
     let url = reqwest::Url::parse_with_params(
         database.url(),
-        [("database", database.name()), ("query", query)],
+        [("database", database.name()), ("query", query), ("async_insert", "0")],
     )?;
-    let response =
-        reqwest::Client::builder().no_proxy().build()?.post(url).body(body).send().await?;
+    // The server wants a length even for an empty body.
+    let request = reqwest::Client::builder().no_proxy().build()?.post(url);
+    let response = request.header(CONTENT_LENGTH, body.len()).body(body).send().await?;
     ensure!(response.status().is_success(), "{}in: {query}", response.text().await?);
     Ok(response.bytes().await?.into())
 }

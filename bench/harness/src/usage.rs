@@ -48,12 +48,6 @@ pub fn cpu_seconds(process: u32) -> Result<f64> {
     Ok(Duration::from(clock_getcpuclockid(pid(process))?.now()?).as_secs_f64())
 }
 
-pub fn children(parent: u32) -> Result<Vec<u32>> {
-    let ids =
-        fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    Ok(ids.filter(|&id| status(id, "PPid:").is_ok_and(|found| found == parent)).collect())
-}
-
 /// The most resident memory that it ever had.
 fn peak_mebibytes(process: u32) -> Result<f64> {
     Ok(f64::from(status(process, "VmHWM:")?) / 1024.0)

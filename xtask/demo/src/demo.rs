@@ -47,7 +47,7 @@ pub async fn run(stay: bool) -> Result<()> {
     report::counts(&stack.metrics, &["json", "avro"]);
     if stay {
         report::commands(client.host(), &json_topic, &avro_topic, &stack.database);
-        stack.offer_playground().await?;
+        let _playground = stack.offer_playground().await?;
         report::heading("New dead letters appear here. Ctrl-C stops everything");
         stack.show_dead_letters_until_stopped().await?;
     }
@@ -149,7 +149,7 @@ impl Stack {
     }
 
     /// A subscription and a database that no pipeline uses, for a transform from `rowmill new`.
-    async fn offer_playground(&self) -> Result<()> {
+    async fn offer_playground(&self) -> Result<Database> {
         let client = self.pubsub.client();
         let topic = client.create_topic("playground").await?;
         let options = SubscriptionOptions { exactly_once: true, ordered: false };
@@ -175,7 +175,7 @@ impl Stack {
         println!("rowmill run --config rowmill.toml");
         println!("\nThen, in this checkout:\n");
         println!("cargo xtask publish {} {topic} --json 500", client.host());
-        Ok(())
+        Ok(database)
     }
 
     async fn show_dead_letters_until_stopped(&self) -> Result<()> {
