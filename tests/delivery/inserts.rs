@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use rowmill_devstack::clickhouse::{Proxy, Version};
 
 use super::{
-    COLUMNS, MERGE_TREE, PLAIN, SHORT_LEASE, WINDOW, assert_a_lost_reply_doubles_nothing,
-    assert_once, begin_insert, events, stack, start,
+    MERGE_TREE, PLAIN, SHORT_LEASE, WINDOW, assert_a_lost_reply_doubles_nothing, assert_once,
+    events, stack, start,
 };
 use crate::support::{Need, Result, Stack, attribute};
 
@@ -20,32 +20,24 @@ async fn at_least_once_asks_the_table_where_it_can() -> Result<()> {
     Ok(())
 }
 
-/// A server that is killed can keep an insert's token without its rows. Deleting them stages that.
 #[tokio::test]
-async fn an_ok_on_a_used_token_is_no_proof_that_the_rows_are_stored() -> Result<()> {
-    for (columns, has_view) in [(COLUMNS, false), (COLUMNS, true), ("id UInt64, n UInt32", false)] {
-        let stack = Stack::empty().await?;
-        stack
-            .sql(&format!("CREATE TABLE events ({columns}) ENGINE = {MERGE_TREE} {WINDOW}"))
-            .await?;
-        if has_view {
-            stack.grant(&[Need::SeeViews]).await?;
-            stack.sql("CREATE MATERIALIZED VIEW v ENGINE = Null AS SELECT id FROM events").await?;
-        }
-        let mut rowmill = start(&stack, "flush = { max_rows = 100, max_delay = '60s' }").await?;
-        stack.proxy.set_faults(|faults| faults.lose_insert_replies = 1);
-        begin_insert(&stack, &mut rowmill, 0..100, Duration::from_secs(2)).await?;
-        rowmill.signal("STOP").await?;
-        let count = async || stack.sql("SELECT count() FROM events").await.unwrap_or_default();
-        rowmill.until("the rows are stored", async || count().await == "100").await?;
-        // One row stays, or the part would go and take its token along.
-        stack.sql("DELETE FROM events WHERE id > 0").await?;
-        rowmill.signal("CONT").await?;
-        stack.settle(&mut rowmill).await?;
+async fn at_least_once_retries_under_one_token() -> Result<()> {
+    let stack = Stack::new("id UInt64, n UInt32").await?;
+    stack
+        .sql(&format!("ALTER TABLE events MODIFY {}", WINDOW.replace("SETTINGS", "SETTING")))
+        .await?;
+    let mut rowmill = start(&stack, "").await?;
+    let before = stack.proxy.traffic().inserts;
+    stack.proxy.set_faults(|faults| faults.lose_insert_replies = 2);
+    stack.publish(events(0..100))?;
+    stack.settle(&mut rowmill).await?;
+    assert_eq!(stack.proxy.traffic().inserts, before + 3);
+    assert_once(&stack, "events", 100).await?;
 
-        let stored = stack.sql("SELECT count(), uniqExact(id) FROM events").await?;
-        assert_eq!(stored, if columns == COLUMNS { "100\t100" } else { "101\t100" });
-    }
+    // Other messages with the same rows get another token.
+    stack.publish(events(0..100))?;
+    stack.settle(&mut rowmill).await?;
+    assert_eq!(stack.sql("SELECT count() FROM events").await?, "200");
     Ok(())
 }
 

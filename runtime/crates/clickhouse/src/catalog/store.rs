@@ -69,13 +69,7 @@ impl Store for Catalog {
     }
 
     async fn uptime(&self, server: ServerId) -> Result<Duration, Failure> {
-        #[derive(serde::Deserialize)]
-        struct Uptime {
-            seconds: u64,
-        }
-        let query = "SELECT uptime() AS seconds".into();
-        let answer = self.client.server_of(server).fetch::<Uptime>(query, &[]).await?.pop();
-        Ok(Duration::from_secs(answer.map_or(0, |uptime| uptime.seconds)))
+        self.client.server_of(server).uptime().await
     }
 
     async fn complete(&self, server: ServerId, chunks: &[MilledChunk]) -> Result<(), Failure> {

@@ -1,12 +1,15 @@
 //! The table that a load fills before its rows replace the target's.
 
-use anyhow::{Context, Result, bail};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
 use rowmill_rows::sql;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::target::{Target, fetch};
 use crate::guarantee;
+use crate::identity::Identity;
 use crate::requests::Client;
 
 const SIDE_PREFIX: &str = "_rowmill_load_";
@@ -15,6 +18,7 @@ pub struct SideTable {
     pub name: String,
     sql_name: String,
     target: Target,
+    created: Instant,
 }
 
 impl Target {
@@ -33,7 +37,7 @@ impl Target {
             execute(&self.client, &guarantee::set_window(&sql_name, &self.definition.engine))
                 .await?;
         }
-        Ok(SideTable { name, sql_name, target: self })
+        Ok(SideTable { name, sql_name, target: self, created: Instant::now() })
     }
 
     /// Those of loads that were killed. A younger one may belong to a load that still runs.
@@ -68,6 +72,15 @@ impl SideTable {
     pub async fn swap_in(&self, by_partition: bool) -> Result<()> {
         let (side, Target { client, sql_name: target, definition, .. }) =
             (&self.sql_name, &self.target);
+        if Identity::of(definition).is_none() {
+            // After a restart, an insert without an answer is sent again and may be stored twice.
+            let uptime =
+                client.telemetry.patiently("reach ClickHouse", || client.server().uptime()).await?;
+            ensure!(
+                uptime.as_secs() >= self.created.elapsed().as_secs(),
+                "the server was restarted during the load, so {target} is unchanged: run the load again"
+            );
+        }
         if let Some(sync) = definition.sync_statement(side) {
             execute(client, &sync).await?;
         }

@@ -126,8 +126,10 @@ impl<S: Store> Writer<S> {
         used_since: Option<Instant>,
     ) -> Result<bool, Failure> {
         let Some(since) = used_since else { return Ok(true) };
+        let Behaviour { has_identity, replaces, .. } = table.behaviour;
         // Asking would miss the rows that were replaced, and sending those again would undo that.
-        Ok(table.behaviour.replaces && self.store.uptime(server).await? > since.elapsed())
+        let can_be_asked = has_identity && !replaces;
+        Ok(!can_be_asked && self.store.uptime(server).await? > since.elapsed())
     }
 
     /// Asks the table which rows it has. Returns whether the batch changed.
@@ -233,7 +235,7 @@ fn plan_retry(table: Behaviour, failure: &Failure, batch: &mut Batch) {
     if must_resend {
         let is_certain = failure.cause == Cause::View;
         let since = batch.resend.as_ref().map_or_else(Instant::now, |resend| resend.since);
-        if is_certain && !table.has_identity {
+        if is_certain && !table.has_identity && !table.deduplicates {
             // Nothing stops each attempt from storing the rows once more, so the attempts grow rare.
             batch.pause = Some(since.elapsed().max(Duration::from_secs(5)));
         }
@@ -241,8 +243,8 @@ fn plan_retry(table: Behaviour, failure: &Failure, batch: &mut Batch) {
         let is_certain = is_certain || was_certain;
         batch.resend = Some(Resend { token: batch.token, since, is_certain });
     }
-    // A repeat must be proven by asking.
-    if !table.has_identity {
+    // Such a table may pass the token on to others, whose servers cannot be asked either.
+    if !table.has_identity && !table.deduplicates {
         batch.renew_token();
     }
 }
@@ -250,7 +252,7 @@ fn plan_retry(table: Behaviour, failure: &Failure, batch: &mut Batch) {
 fn report_dropped_resend(table: &Destination) {
     tracing::warn!(
         table = &*table.name,
-        "the server confirmed a repeated insert but lacks some of its rows, so those go again"
+        "the server confirmed a repeated insert but may lack its rows, so they go again"
     );
     if table.behaviour.feeds_views {
         tracing::error!(

@@ -152,7 +152,7 @@ async fn stored_after(script: [Mishap; 2], behaviour: Behaviour) -> Vec<Bytes> {
 }
 
 #[tokio::test]
-async fn no_pair_of_mishaps_loses_a_row_and_none_doubles_one_that_can_be_asked_for() {
+async fn no_pair_of_mishaps_loses_or_doubles_a_row() {
     use Mishap::*;
     let mishaps = [NeverArrives, LosesItsReply, DiesAfter { rows: 0 }, DiesAfter { rows: 1 }];
     let scripts = mishaps.iter().flat_map(|first| mishaps.map(|second| [*first, second]));
@@ -168,7 +168,8 @@ async fn no_pair_of_mishaps_loses_a_row_and_none_doubles_one_that_can_be_asked_f
             ..Behaviour::default()
         };
         let mut rows = stored_after(script, behaviour).await;
-        if !has_identity {
+        // After a crash, a table that cannot be asked may get a row again.
+        if !has_identity && script.iter().any(|mishap| matches!(mishap, DiesAfter { .. })) {
             rows.dedup();
         }
         assert_eq!(rows, IDS, "{script:?} with {behaviour:?}");
