@@ -3,6 +3,7 @@
 mod check_cost;
 mod crashes;
 mod faults;
+mod gateways;
 mod hazards;
 mod inserts;
 mod ordering;
