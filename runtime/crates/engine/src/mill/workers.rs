@@ -1,5 +1,6 @@
 //! Runs the mill on threads of its own, so that I/O never waits for it.
 
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Instant;
 
 use opentelemetry::KeyValue;
@@ -40,14 +41,15 @@ type Job = (Chunk, Recipe, oneshot::Sender<(Chunk, Vec<Output>)>);
 
 #[derive(Clone)]
 pub struct Workers {
-    jobs: flume::Sender<Job>,
+    jobs: mpsc::Sender<Job>,
     budget: Budget,
     pub count: usize,
 }
 
 impl Workers {
     pub fn start(limits: Limits, budget: Budget, telemetry: &Telemetry) -> std::io::Result<Self> {
-        let (jobs, queue) = flume::unbounded::<Job>();
+        let (jobs, queue) = mpsc::channel::<Job>();
+        let queue = Arc::new(Mutex::new(queue));
         // Each may hold a few runs' rows, which the budget must have room for.
         let count =
             std::thread::available_parallelism()?.get().min(1 + budget.share() / RUN_BYTES / 2);
@@ -60,7 +62,8 @@ impl Workers {
                         KeyValue::new("messaging.system", "gcp_pubsub"),
                         KeyValue::new("messaging.operation.name", "process"),
                     ];
-                    for (chunk, recipe, reply) in queue {
+                    let next = || queue.lock().unwrap().recv().ok();
+                    for (chunk, recipe, reply) in std::iter::from_fn(next) {
                         let started = Instant::now();
                         let output = mill.run(&chunk.messages, &recipe);
                         telemetry
