@@ -8,7 +8,7 @@ use super::{
     MERGE_TREE, PLAIN, SHORT_LEASE, WINDOW, assert_a_lost_reply_doubles_nothing, assert_once,
     events, stack, start,
 };
-use crate::support::{Need, Result, Stack, attribute};
+use crate::support::{Result, Stack, attribute};
 
 #[tokio::test]
 async fn at_least_once_asks_the_table_where_it_can() -> Result<()> {

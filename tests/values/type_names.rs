@@ -1,6 +1,6 @@
 //! The tree of types against the server's own spelling.
 
-use rowmill_devstack::clickhouse::{Database, Version};
+use rowmill_devstack::clickhouse::Version;
 use rowmill_rows::types::Type;
 
 use crate::support::{Result, Stack};
@@ -21,7 +21,7 @@ async fn every_type_is_known_and_prints_as_the_server_spells_it() -> Result<()> 
     let columns: Vec<_> =
         recorded.chain(AWKWARD).enumerate().map(|(at, kind)| format!("v{at} {kind}")).collect();
     for version in [Version::Current, Version::Older] {
-        let stack = Stack::on(Database::create_on(version).await?, Default::default()).await?;
+        let stack = Stack::on(version, Default::default()).await?;
         stack
             .sql(&format!(
                 "CREATE TABLE events ({}) ENGINE = MergeTree ORDER BY ()
