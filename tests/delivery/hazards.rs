@@ -209,13 +209,12 @@ async fn a_message_that_fits_only_after_an_alter_reaches_each_of_its_tables() ->
 #[tokio::test]
 async fn a_repeated_insert_does_not_bring_back_the_rows_that_it_replaced() -> Result<()> {
     let stack = stack(EXACTLY_ONCE, &format!("ReplacingMergeTree ORDER BY id {WINDOW}")).await?;
+    stack.grant(&[Need::SeeViews]).await?;
     let copies = format!("copies (id UInt64, n UInt32) ENGINE = {MERGE_TREE} {WINDOW}");
     stack.sql(&format!("CREATE TABLE {copies}")).await?;
     stack.sql("CREATE MATERIALIZED VIEW copier TO copies AS SELECT id, n FROM events").await?;
     let config = exactly_once("flush = { max_rows = 2, max_delay = '60s' }");
     let mut rowmill = start(&stack, &config).await?;
-    // The server's uptime is in whole seconds.
-    tokio::time::sleep(Duration::from_secs(1)).await;
     stack.proxy.set_faults(|faults| faults.lose_insert_replies = 1);
     stack.publish([r#"{"id":1,"n":1}"#, r#"{"id":1,"n":2}"#])?;
     stack.settle(&mut rowmill).await?;

@@ -49,6 +49,7 @@ impl Table {
             replaces: definition.family() == "ReplacingMergeTree",
             deduplicates: definition.deduplicates,
             feeds_views: !definition.views.is_empty(),
+            is_distributed: definition.engine == "Distributed",
             needs_quorum: has_quorum,
             is_load_balanced: definition.is_in_cloud(),
         };

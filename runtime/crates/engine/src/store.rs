@@ -47,8 +47,8 @@ pub trait Store {
     /// Succeeds once the insert is known to have ended, one way or the other.
     async fn settle(&self, insert: &Unsettled) -> Result<(), Failure>;
 
-    /// How long the server has run since it last started, or a little less.
-    async fn uptime(&self, server: ServerId) -> Result<Duration, Failure>;
+    /// `false` if the server may have been started again since then.
+    async fn has_run_since(&self, server: ServerId, since: Instant) -> Result<bool, Failure>;
 
     /// What must follow once all of the chunks' rows are in.
     async fn complete(&self, server: ServerId, chunks: &[MilledChunk]) -> Result<(), Failure>;

@@ -1,13 +1,14 @@
 //! The catalog as the store that the engine writes to.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use rowmill_engine::failure::{Cause, Failure};
 use rowmill_engine::mill::{Destinations, MilledChunk};
 use rowmill_engine::store::{HeldRows, Insert, InsertFailure, ServerId, Store, Unsettled};
 use rowmill_rows::message::Message;
+use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::Catalog;
@@ -68,8 +69,8 @@ impl Store for Catalog {
         self.client.settle(insert).await
     }
 
-    async fn uptime(&self, server: ServerId) -> Result<Duration, Failure> {
-        self.client.server_of(server).uptime().await
+    async fn has_run_since(&self, server: ServerId, since: Instant) -> Result<bool, Failure> {
+        self.client.server_of(server).has_run_since(since).await
     }
 
     async fn complete(&self, server: ServerId, chunks: &[MilledChunk]) -> Result<(), Failure> {

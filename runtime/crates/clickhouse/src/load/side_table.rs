@@ -1,11 +1,10 @@
 //! The table that a load fills before its rows replace the target's.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result, bail, ensure};
 use rowmill_rows::sql;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use tokio::time::Instant;
 
 use super::target::{Target, fetch};
 use crate::guarantee;
@@ -74,10 +73,9 @@ impl SideTable {
             (&self.sql_name, &self.target);
         if Identity::of(definition).is_none() {
             // After a restart, an insert without an answer is sent again and may be stored twice.
-            let uptime =
-                client.telemetry.patiently("reach ClickHouse", || client.server().uptime()).await?;
+            let ask = || client.server().has_run_since(self.created);
             ensure!(
-                uptime.as_secs() >= self.created.elapsed().as_secs(),
+                client.telemetry.patiently("reach ClickHouse", ask).await?,
                 "the server was restarted during the load, so {target} is unchanged: run the load again"
             );
         }

@@ -141,17 +141,6 @@ impl Server<'_> {
         self.has_rows(query).await
     }
 
-    /// In whole seconds.
-    pub async fn uptime(self) -> Result<Duration, Failure> {
-        #[derive(serde::Deserialize)]
-        struct Uptime {
-            seconds: u64,
-        }
-        let query = "SELECT uptime() AS seconds".into();
-        let answer = self.fetch::<Uptime>(query, &[]).await?.pop();
-        Ok(Duration::from_secs(answer.map_or(0, |uptime| uptime.seconds)))
-    }
-
     pub(super) fn address(&self) -> &Address {
         &self.client.addresses[self.index]
     }

@@ -51,6 +51,28 @@ impl Server<'_> {
         }
     }
 
+    /// `false` if the server may have been started again since then.
+    pub async fn has_run_since(self, since: Instant) -> Result<bool, Failure> {
+        #[derive(serde::Deserialize)]
+        struct Uptime {
+            seconds: u64,
+        }
+        // The uptime is in whole seconds, so a close call is watched until it ticks.
+        for _ in 0..25 {
+            let asked = since.elapsed();
+            let answer =
+                self.fetch::<Uptime>("SELECT uptime() AS seconds".into(), &[]).await?.pop();
+            let seconds = answer.map_or(0, |uptime| uptime.seconds);
+            if Duration::from_secs(seconds) > since.elapsed() {
+                return Ok(true);
+            } else if seconds < asked.as_secs() {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(false)
+    }
+
     /// `frames` are compressed Native blocks.
     pub async fn insert(
         self,

@@ -29,6 +29,8 @@ pub struct Behaviour {
     /// Whether it remembers deduplication tokens.
     pub deduplicates: bool,
     pub feeds_views: bool,
+    /// Whether it passes rows and tokens on to other servers.
+    pub is_distributed: bool,
     /// Whether a stored row may still lack the replicas that its insert must reach.
     pub needs_quorum: bool,
     /// Whether its servers share one address, so that none can say that an insert has ended.

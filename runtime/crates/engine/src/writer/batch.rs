@@ -26,8 +26,6 @@ pub struct Batch {
     pub token: Uuid,
     /// The token and the table of the last insert, and when those were first used.
     last_sent: Option<(Uuid, Arc<str>, Instant)>,
-    /// The table that answered OK to a token that was used before, which proves nothing.
-    pub unproven: Option<Arc<str>>,
     pub unsettled: Option<Unsettled>,
     pub resend: Option<Resend>,
     /// How long to wait before the next attempt, on top of the usual.
@@ -53,7 +51,6 @@ impl Batch {
             passed_over: Arc::default(),
             token: Uuid::new_v4(),
             last_sent: None,
-            unproven: None,
             unsettled: None,
             resend: None,
             pause: None,
@@ -85,6 +82,10 @@ impl Batch {
             .filter(move |block| &*block.table == table)
     }
 
+    pub fn rows_for(&self, table: &str) -> usize {
+        self.blocks_for(table).map(|block| block.rows).sum()
+    }
+
     /// The messages that have rows for `table`, each with its chunk's position.
     pub fn messages_for(&self, table: &str) -> impl Iterator<Item = (usize, &Message)> {
         self.chunks.iter().enumerate().flat_map(move |(index, milled)| {
@@ -95,23 +96,19 @@ impl Batch {
         })
     }
 
-    /// Notes an insert under the token. If the table was sent that before, says since when.
-    pub fn use_token(&mut self, table: &Arc<str>) -> Option<Instant> {
-        match &self.last_sent {
-            Some((token, to, since)) if *token == self.token && to == table => return Some(*since),
-            _ => self.last_sent = Some((self.token, table.clone(), Instant::now())),
-        }
-        None
+    /// When the table was first sent the present token, if it was.
+    pub fn token_used_since(&self, table: &Arc<str>) -> Option<Instant> {
+        let (token, sent_to, since) = self.last_sent.as_ref()?;
+        (*token == self.token && sent_to == table).then_some(*since)
+    }
+
+    pub fn use_token(&mut self, table: &Arc<str>) {
+        let since = self.token_used_since(table).unwrap_or_else(Instant::now);
+        self.last_sent = Some((self.token, table.clone(), since));
     }
 
     pub fn renew_token(&mut self) {
         self.token = Uuid::new_v4();
-    }
-
-    /// Has the table asked once more. What it lacks then goes under a new token.
-    pub fn ask_again(&mut self, table: Arc<str>) {
-        self.renew_token();
-        (self.unproven, self.resend) = (Some(table), None);
     }
 
     pub fn mark_stored(&mut self, table: Arc<str>) {

@@ -5,6 +5,7 @@ mod batch;
 mod tests;
 mod verdict;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -89,19 +90,26 @@ impl<S: Store> Writer<S> {
             let table = tables
                 .get(&name)
                 .ok_or_else(|| Failure::new(Cause::TableChanged, "a table is gone"))?;
+            if !can_be_asked(table) && self.has_restarted(server, &name, batch).await? {
+                batch.renew_token();
+            }
             if self.leave_out_held(server, table, batch).await? {
                 continue;
             }
             let Some(leased_until) = self.confirm_leases(table, batch).await else { continue };
-            if batch.unproven.take().is_some_and(|unproven| unproven == name) {
-                report_dropped_resend(table);
-            }
-            let used_since = batch.use_token(&name);
+            let is_repeat = batch.token_used_since(&name).is_some();
+            batch.use_token(&name);
             match self.insert(server, &name, batch, leased_until).await {
-                Ok(()) if self.is_proof(server, table, used_since).await? => {
-                    batch.mark_stored(name)
+                // A server that was killed may know the token and lack the rows.
+                Ok(()) if is_repeat && !self.has_stored(server, table, batch).await? => {
+                    report_dropped_resend(table);
+                    batch.resend = None;
+                    batch.renew_token();
                 }
-                Ok(()) => batch.ask_again(name),
+                Ok(()) => {
+                    self.report_stored(&name, batch);
+                    batch.mark_stored(name);
+                }
                 Err(InsertFailure { failure, .. }) if failure.cause == Cause::Rows => {
                     return Ok(Some(failure));
                 }
@@ -117,19 +125,32 @@ impl<S: Store> Writer<S> {
         }
     }
 
-    /// Whether an OK shows that the rows are stored. Under a token that was used before it does not,
-    /// as a server that was killed may know the token and lack the rows.
-    async fn is_proof(
+    /// Whether the rows are stored, after an OK on a token that was used before.
+    async fn has_stored(
         &self,
         server: ServerId,
         table: &Destination,
-        used_since: Option<Instant>,
+        batch: &Batch,
     ) -> Result<bool, Failure> {
-        let Some(since) = used_since else { return Ok(true) };
-        let Behaviour { has_identity, replaces, .. } = table.behaviour;
-        // Asking would miss the rows that were replaced, and sending those again would undo that.
-        let can_be_asked = has_identity && !replaces;
-        Ok(!can_be_asked && self.store.uptime(server).await? > since.elapsed())
+        let name = &table.name;
+        if !can_be_asked(table) {
+            return Ok(!self.has_restarted(server, name, batch).await?);
+        }
+        let messages: Vec<_> = batch.messages_for(name).map(|(_, message)| message).collect();
+        let before: usize = messages.iter().map(|each| batch.held.rows(name, each).len()).sum();
+        let now = self.store.held_rows(server, name, &messages).await?;
+        Ok(now.iter().map(|(_, rows)| rows.len()).sum::<usize>() == before + batch.rows_for(name))
+    }
+
+    /// Whether the server may have been killed since the table was first sent the batch's token.
+    async fn has_restarted(
+        &self,
+        server: ServerId,
+        table: &Arc<str>,
+        batch: &Batch,
+    ) -> Result<bool, Failure> {
+        let Some(since) = batch.token_used_since(table) else { return Ok(false) };
+        Ok(!self.store.has_run_since(server, since).await?)
     }
 
     /// Asks the table which rows it has. Returns whether the batch changed.
@@ -206,13 +227,15 @@ impl<S: Store> Writer<S> {
         let frames: Vec<_> = batch.blocks_for(name).map(|block| block.frames.clone()).collect();
         let token = format!("{}-{name}", batch.token);
         let insert = Insert { table: name, frames: &frames, token: &token, over_by: leased_until };
-        self.store.insert(server, insert).await?;
-        let rows: usize = batch.blocks_for(name).map(|block| block.rows).sum();
-        let metrics = &self.telemetry.metrics;
+        self.store.insert(server, insert).await
+    }
+
+    fn report_stored(&self, name: &str, batch: &Batch) {
+        let (metrics, rows) = (&self.telemetry.metrics, batch.rows_for(name));
         metrics.rows.add(rows as u64, &[KeyValue::new("db.collection.name", name.to_owned())]);
         metrics.batch_rows.record(rows as f64, &[]);
-        metrics.batch_bytes.record(frames.iter().map(|frame| frame.len() as f64).sum(), &[]);
-        Ok(())
+        let bytes: usize = batch.blocks_for(name).map(|block| block.frames.len()).sum();
+        metrics.batch_bytes.record(bytes as f64, &[]);
     }
 
     fn report_unfed_views(&self, table: &Destination, messages: usize) {
@@ -226,6 +249,11 @@ impl<S: Store> Writer<S> {
             "a failed insert cannot be repeated without doubling rows: the table's materialized views may lack these messages"
         );
     }
+}
+
+/// Asking would miss the rows that were replaced, and sending those again would undo that.
+fn can_be_asked(table: &Destination) -> bool {
+    table.behaviour.has_identity && !table.behaviour.replaces
 }
 
 /// A failed insert may have stored its rows without feeding the table's views or reaching its
@@ -243,8 +271,8 @@ fn plan_retry(table: Behaviour, failure: &Failure, batch: &mut Batch) {
         let is_certain = is_certain || was_certain;
         batch.resend = Some(Resend { token: batch.token, since, is_certain });
     }
-    // Such a table may pass the token on to others, whose servers cannot be asked either.
-    if !table.has_identity && !table.deduplicates {
+    // Neither the table nor its shards' servers could be asked about a repeat.
+    if !table.has_identity && table.is_distributed {
         batch.renew_token();
     }
 }

@@ -11,6 +11,7 @@ use rowmill_rows::columns::{Calendar, Plan};
 use rowmill_rows::create_table;
 use rowmill_rows::message::Message;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::Writer;
 use crate::budget::Budget;
@@ -40,7 +41,7 @@ struct Table {
     script: VecDeque<Mishap>,
     tokens: BTreeSet<String>,
     rows: Vec<Bytes>,
-    has_restarted: bool,
+    restarted: Option<Instant>,
     /// The messages that the next insert has: those that the last question did not find.
     missing: Vec<Bytes>,
 }
@@ -80,9 +81,11 @@ impl Store for Scripted {
     }
 
     async fn insert(&self, _: ServerId, insert: Insert<'_>) -> Result<(), InsertFailure> {
-        let Table { script, tokens, rows, has_restarted, missing } = &mut *self.table.borrow_mut();
+        let Table { script, tokens, rows, restarted, missing } = &mut *self.table.borrow_mut();
         let mishap = script.pop_front();
-        *has_restarted |= matches!(mishap, Some(Mishap::DiesAfter { .. }));
+        if let Some(Mishap::DiesAfter { .. }) = mishap {
+            *restarted = Some(Instant::now());
+        }
         if !matches!(mishap, Some(Mishap::NeverArrives)) && tokens.insert(insert.token.into()) {
             let count =
                 if let Some(Mishap::DiesAfter { rows }) = mishap { rows } else { usize::MAX };
@@ -95,8 +98,8 @@ impl Store for Scripted {
         Ok(())
     }
 
-    async fn uptime(&self, _: ServerId) -> Result<Duration, Failure> {
-        Ok(if self.table.borrow().has_restarted { Duration::ZERO } else { Duration::MAX })
+    async fn has_run_since(&self, _: ServerId, since: Instant) -> Result<bool, Failure> {
+        Ok(self.table.borrow().restarted.is_none_or(|at| at < since))
     }
 
     async fn complete(&self, _: ServerId, _: &[MilledChunk]) -> Result<(), Failure> {
@@ -168,8 +171,10 @@ async fn no_pair_of_mishaps_loses_or_doubles_a_row() {
             ..Behaviour::default()
         };
         let mut rows = stored_after(script, behaviour).await;
-        // After a crash, a table that cannot be asked may get a row again.
-        if !has_identity && script.iter().any(|mishap| matches!(mishap, DiesAfter { .. })) {
+        // What a table that cannot be asked stored before a crash, it gets again.
+        let died = |mishap: &Mishap| matches!(mishap, DiesAfter { .. });
+        let stored = |mishap: &Mishap| matches!(mishap, LosesItsReply | DiesAfter { rows: 1.. });
+        if !has_identity && script.iter().any(died) && script.iter().any(stored) {
             rows.dedup();
         }
         assert_eq!(rows, IDS, "{script:?} with {behaviour:?}");
