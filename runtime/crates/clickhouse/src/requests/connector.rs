@@ -2,11 +2,12 @@
 
 use std::error::Error;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use http::Uri;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::proxy::matcher::Matcher;
@@ -21,24 +22,26 @@ use tower::{BoxError, ServiceExt};
 
 use crate::config::ClickHouseConfig;
 
-pub type Connector = HttpsConnector<BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>>;
+type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
+pub type Connector = HttpsConnector<BoxCloneSyncService<Uri, Stream, BoxError>>;
 
 pub fn new(config: &ClickHouseConfig) -> Result<Connector> {
-    let builder = HttpsConnectorBuilder::new().with_tls_config(tls(config)?);
-    let transport = BoxCloneSyncService::new(tower::service_fn(connect));
-    Ok(builder.https_or_http().enable_http1().wrap_connector(transport))
+    let tls = Arc::new(tls(config)?);
+    let for_proxy = tls.clone();
+    let transport = tower::service_fn(move |server| connect(server, for_proxy.clone()));
+    Ok((BoxCloneSyncService::new(transport), tls).into())
 }
 
 /// Through the proxy that `HTTPS_PROXY` or its like names, if there is one.
-async fn connect(server: Uri) -> Result<TokioIo<TcpStream>, BoxError> {
+async fn connect(server: Uri, tls: Arc<ClientConfig>) -> Result<Stream, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(Duration::from_secs(5)));
     let Some(proxy) = Matcher::from_env().intercept(&server) else {
-        return Ok(tcp.oneshot(server).await?);
+        return Ok(Stream::Http(tcp.oneshot(server).await?));
     };
-    let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), HttpsConnector::from((tcp, tls)));
     if let Some(credentials) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credentials.clone());
     }

@@ -103,9 +103,12 @@ fn advice(code: u16) -> Option<&'static str> {
 
 /// The code of an exception that a body starts with, or ends in.
 pub fn code_in(body: &str) -> Option<u16> {
-    // The crate gives the code alone if the rest is not UTF-8.
-    let before = body.split_once(". DB::").map_or(body, |(before, _)| before);
-    before.rsplit_once("Code: ")?.1.parse().ok()
+    let code = match body.split_once(". DB::") {
+        Some((before, _)) => before.rsplit_once("Code: ")?.1,
+        // The crate gives the code alone if the rest is not UTF-8.
+        None => body.strip_prefix("Code: ")?,
+    };
+    code.parse().ok()
 }
 
 #[cfg(test)]
@@ -136,6 +139,7 @@ mod tests {
             ("Code: 516. DB::Exception: Authentication failed", Cause::Operator),
             ("Code: 12345. DB::Exception: Something new", Cause::Operator),
             ("<html>Welcome</html>", Cause::Passing),
+            ("upstream timed out. Status Code: 407", Cause::Passing),
             ("Code: 60", Cause::Operator),
         ] {
             assert_eq!(after_success(text.as_bytes()).cause, cause, "{text}");
