@@ -3,7 +3,7 @@
 use rowmill_devstack::pubsub::Message;
 use rowmill_devstack::pubsub::proto::SCHEMA_NAME;
 
-use crate::support::{Result, Stack, assert_contains, attribute};
+use crate::support::{Resource, Result, Stack, assert_contains, attribute};
 
 #[tokio::test]
 async fn a_dead_letter_is_acked_only_once_it_is_published() -> Result<()> {
@@ -25,6 +25,7 @@ async fn a_revisions_id_cannot_lead_to_another_schema() -> Result<()> {
     let stack = Stack::new("id UInt8").await?;
     let definition = r#"{"type":"record","name":"E","fields":[{"name":"id","type":"int"}]}"#;
     let trusted = stack.pubsub.client().create_schema("trusted", definition).await?.name;
+    stack.allow(Resource::Schema, &trusted);
     stack.pubsub.client().create_schema("foreign", definition).await?;
     let message = Message::new(&b"\x02"[..]).with_attribute(SCHEMA_NAME, &trusted);
     stack.pubsub.publish(&stack.topic, [message.with_schema_revision(r"\..\foreign")])?;

@@ -264,7 +264,7 @@ async fn try_and_schema_need_no_server() -> Result<()> {
 /// Format 1 put a hash of the columns in the view's comment.
 #[tokio::test]
 async fn a_history_view_is_replaced_only_when_its_columns_are_outdated() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     let mut rowmill = stack.run(&debezium("history = true", ""))?;
     let mut comment_after = async |id, kind, value: i64| {
         stack.pubsub.publish(&stack.topic, [with("t", id, "n", kind, value.into())])?;
@@ -273,6 +273,9 @@ async fn a_history_view_is_replaced_only_when_its_columns_are_outdated() -> Resu
         stack.sql(&format!("SELECT comment FROM system.tables WHERE {view}")).await
     };
     comment_after(1, "int8", 1).await?;
+    // A view gives this column back without its LowCardinality.
+    stack.sql("ALTER TABLE t__journal ADD COLUMN tags Array(LowCardinality(String))").await?;
+    comment_after(4, "int8", 0).await?;
     let format_1 = "rowmill history 8f1b2c3d4e5f6a7b";
     stack.sql(&format!("ALTER TABLE t__history MODIFY COMMENT '{format_1}'")).await?;
 
@@ -284,7 +287,7 @@ async fn a_history_view_is_replaced_only_when_its_columns_are_outdated() -> Resu
 
 #[tokio::test]
 async fn a_partition_key_that_the_server_refuses_is_not_the_messages_fault() -> Result<()> {
-    let stack = Stack::empty().await?;
+    let stack = Stack::managed().await?;
     // The same code as a column of a reserved name gets.
     let mut rowmill = stack.run(&debezium("", "overrides.t.partition_by = 'n'"))?;
     stack.pubsub.publish(&stack.topic, [with("t", 1, "n", "int8?", 1.into())])?;

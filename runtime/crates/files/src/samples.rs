@@ -61,7 +61,7 @@ impl SampleReader {
         let sources = sources::find(patterns, |_| false).await?;
         let ((sender, queue), runtime) = (mpsc::channel(1), Handle::current());
         let reader = tokio::task::spawn_blocking(move || self.read(&sources, &runtime, &sender));
-        Ok(Samples { batch: Vec::new().into_iter(), queue, reader })
+        Ok(Samples { unread: Vec::new().into_iter(), queue, reader })
     }
 
     fn read(
@@ -109,7 +109,7 @@ fn place(file: &str, position: Position, encoding: &Encoding) -> String {
 
 /// They are read on another thread, as the runtime's own must be free to download objects.
 pub struct Samples {
-    batch: std::vec::IntoIter<Sample>,
+    unread: std::vec::IntoIter<Sample>,
     queue: mpsc::Receiver<Vec<Sample>>,
     reader: JoinHandle<Result<()>>,
 }
@@ -117,13 +117,13 @@ pub struct Samples {
 impl Samples {
     /// It must not be called again after `None` or an error.
     pub async fn next(&mut self) -> Result<Option<Sample>> {
-        while self.batch.len() == 0 {
+        while self.unread.len() == 0 {
             match self.queue.recv().await {
-                Some(batch) => self.batch = batch.into_iter(),
+                Some(unread) => self.unread = unread.into_iter(),
                 None => return (&mut self.reader).await?.map(|()| None),
             }
         }
-        Ok(self.batch.next())
+        Ok(self.unread.next())
     }
 }
 

@@ -169,13 +169,25 @@ async fn meet(
         Need::Nothing(_) | Need::LookUp => Ok(()),
         Need::HistoryView => {
             let journal = &tables.found[&table_name(&base, Mode::History)];
-            run(server, &history::name(&base), history::create_view(rules, &base, journal)).await
+            run(
+                server,
+                "CREATE OR REPLACE VIEW",
+                &history::name(&base),
+                history::create_view(rules, &base, journal),
+            )
+            .await
         }
         Need::Table { name, layout } => match tables.found.get(name) {
             None => {
                 let has_setting = guarantee::has_table_setting_for_deletes(server).await?;
                 let overrides = rules.overrides(declaration);
-                run(server, name, rules.create_table(name, layout, overrides, has_setting)).await
+                run(
+                    server,
+                    "CREATE TABLE",
+                    name,
+                    rules.create_table(name, layout, overrides, has_setting),
+                )
+                .await
             }
             Some(found) => alter(server, rules, name, found, layout).await,
         },
@@ -216,7 +228,7 @@ async fn alter(
 ) -> Result<(), Failure> {
     let statement = rules.alter_table(name, found, grown);
     if grown.columns.starts_with(&found.columns) {
-        return run(server, name, statement).await;
+        return run(server, "ALTER TABLE", name, statement).await;
     }
     let lock_name = format!("{name}{LOCK_SUFFIX}");
     let lock = rules.target(&lock_name);
@@ -240,15 +252,19 @@ async fn alter(
     let altered = async {
         let now = Definition::find(server, name).await?;
         match now.is_some_and(|table| table.columns == found.columns) {
-            true => run(server, name, statement).await,
+            true => run(server, "ALTER TABLE", name, statement).await,
             false => Ok(()),
         }
     };
     altered.await.and(unlock().await)
 }
 
-async fn run(server: Server<'_>, table: &str, statement: String) -> Result<(), Failure> {
-    let action = statement.split(" `").next().unwrap_or_default().to_owned();
+async fn run(
+    server: Server<'_>,
+    action: &str,
+    table: &str,
+    statement: String,
+) -> Result<(), Failure> {
     server.execute(statement).await?;
     tracing::info!(table, action, "changed a managed table");
     Ok(())

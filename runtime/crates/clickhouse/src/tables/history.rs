@@ -27,8 +27,8 @@ pub fn values(journal: &Layout) -> impl Iterator<Item = &ColumnDefinition> {
 
 /// Whether the view was made for the journal's present columns.
 pub fn is_current(view: &Layout, journal: &Layout) -> bool {
-    fn shape(column: &ColumnDefinition) -> (&str, &Type) {
-        (&column.name, column.kind.values())
+    fn shape(column: &ColumnDefinition) -> (&str, Type) {
+        (&column.name, column.kind.deep_values())
     }
     let is_value = |column: &&ColumnDefinition| !ADDED.contains(&&*column.name);
     view.columns.iter().filter(is_value).map(shape).eq(values(journal).filter(is_value).map(shape))
@@ -44,7 +44,7 @@ pub fn create_view(rules: &Rules, base: &str, journal: &Layout) -> String {
             "argMaxIf(tuple({column}), {VERSION}, NOT {IS_DELETED} AND NOT has({UNCHANGED}, {text})) OVER earlier AS _rowmill_{index}, "
         );
         // The cast keeps the type as it is, by which the view is known to be current.
-        let kind = sql::string(&kind.values().to_string());
+        let kind = sql::string(&kind.deep_values().to_string());
         named += &format!("CAST(tupleElement(_rowmill_{index}, 1), {kind}) AS {column}, ");
     }
     let table = |mode| sql::table(&rules.database, &table_name(base, mode));

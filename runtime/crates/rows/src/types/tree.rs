@@ -117,7 +117,19 @@ impl Type {
         }
     }
 
-    /// The same, and without Nullable.
+    /// The same at any depth, as an aggregate function gives a value back.
+    pub fn deep_values(&self) -> Self {
+        let boxed = |inner: &Self| Box::new(inner.deep_values());
+        let element = |it: &Element| Element { kind: it.kind.deep_values(), ..it.clone() };
+        match self.values() {
+            Self::Array(items) => Self::Array(boxed(items)),
+            Self::Map(keys, values) => Self::Map(boxed(keys), boxed(values)),
+            Self::Tuple(elements) => Self::Tuple(elements.iter().map(element).collect()),
+            other => other.clone(),
+        }
+    }
+
+    /// Without those wrappers, and without Nullable.
     pub fn plain(&self) -> &Self {
         match self.values() {
             Self::Nullable(inner) => inner.plain(),
