@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use rowmill_clickhouse::{Client, Definition, Rehearsal};
+use rowmill_clickhouse::{Client, Definition, DryRun};
 use rowmill_engine::mill::{Behaviour, Destination, Destinations, Mill, Output, Recipe};
 use rowmill_engine::telemetry::Telemetry;
 use rowmill_files::Hints;
@@ -21,7 +21,7 @@ pub struct Tables {
     all: Vec<(String, Vec<ColumnDefinition>)>,
     calendar: Calendar,
     pub default: Option<String>,
-    pub managed: Rehearsal,
+    pub managed: DryRun,
 }
 
 impl Tables {
@@ -32,13 +32,13 @@ impl Tables {
             all: Vec::new(),
             calendar: Calendar::narrow_utc(),
             default,
-            managed: Rehearsal::new(config.rules()),
+            managed: DryRun::new(config.rules()),
         }
     }
 
     /// Lets declarations name these tables, and add others.
     pub fn with_declarations(mut self, config: &Config) -> Self {
-        self.managed = Rehearsal::new(config.rules());
+        self.managed = DryRun::new(config.rules());
         self.managed.resolver.listed = self.all.iter().map(|(name, _)| name.clone()).collect();
         self
     }
@@ -85,7 +85,7 @@ impl Tables {
             .first()
             .map_or_else(Calendar::narrow_utc, |definition| definition.calendar.clone());
         let all = found.into_iter().map(|table| (table.name, table.columns)).collect();
-        Ok(Self { all, calendar, default, managed: Rehearsal::default() })
+        Ok(Self { all, calendar, default, managed: DryRun::default() })
     }
 
     pub fn from_file(file: &Path, config: &Config) -> Result<Self> {
@@ -117,7 +117,7 @@ impl Tables {
         let tables = create_table::parse(sql)?;
         let default = tables.first().map(|table| table.name.clone());
         let all = tables.into_iter().map(|table| (table.name, table.columns)).collect();
-        Ok(Self { all, calendar: Calendar::narrow_utc(), default, managed: Rehearsal::default() })
+        Ok(Self { all, calendar: Calendar::narrow_utc(), default, managed: DryRun::default() })
     }
 
     pub fn hints(&self, mapping: &Mapping, has_transform: bool) -> Hints {
@@ -126,7 +126,7 @@ impl Tables {
     }
 
     pub fn recipe(&self, mapping: &Mapping, module: Option<Arc<Module>>) -> Result<Recipe> {
-        Ok(Recipe { destinations: self.destinations(mapping)?, module, held: Arc::default() })
+        Ok(Recipe::new(self.destinations(mapping)?, module))
     }
 
     pub fn destinations(&self, mapping: &Mapping) -> Result<Arc<Destinations>> {

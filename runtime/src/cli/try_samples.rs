@@ -145,7 +145,7 @@ async fn expected_rows(file: &str, tables: &Tables) -> Result<Vec<Row>> {
             destinations.with_default(table.as_deref().or(tables.default.as_deref()));
         let destinations = destinations
             .with_context(|| format!("{place}: {TABLE_KEY} must name one of the tables"))?;
-        let recipe = Recipe { destinations, module: None, held: Default::default() };
+        let recipe = Recipe::new(destinations, None);
         let output = mill.run_one(&Message { data: data.into(), ..message }, &recipe);
         if let Some((_, rejection)) = output.rejected.first() {
             bail!("{place}: {}", printable(&rejection.to_string()));

@@ -68,7 +68,7 @@ pub async fn replay(
     // Each letter is in this process alone, whatever the subscription is like.
     let catalog = config.catalog(None);
     let result = match is_dry_run {
-        true => rehearse(&mut reading, catalog, module).await,
+        true => dry_run(&mut reading, catalog, module).await,
         false => store(&mut reading, catalog, module, config, started).await,
     };
     reading.letters.close().await;
@@ -180,7 +180,7 @@ async fn keep(
     groups
 }
 
-async fn rehearse(
+async fn dry_run(
     reading: &mut Reading,
     catalog: CatalogSettings,
     module: Option<Arc<Module>>,
@@ -188,7 +188,7 @@ async fn rehearse(
     let client = reading.services.clickhouse.clone();
     let catalog = Catalog::new(client.clone(), catalog);
     let destinations = catalog.refresh(client.server()).await?.destinations.clone();
-    let mut recipe = Recipe { destinations, module, held: Arc::default() };
+    let mut recipe = Recipe::new(destinations, module);
     let (mut mill, mut tally) =
         (Mill::new(Limits::NONE, client.telemetry.clone()), Tally::default());
     while let Some(page) = reading.next().await? {

@@ -18,4 +18,4 @@ pub use catalog::{Catalog, CatalogSettings};
 pub use definition::Definition;
 pub use requests::{Client, SYNTAX_ERROR};
 pub use table::Table;
-pub use tables::{Rehearsal, Rules};
+pub use tables::{DryRun, Rules};

@@ -50,7 +50,8 @@ impl Table {
             deduplicates: definition.deduplicates,
             feeds_views: !definition.views.is_empty(),
             is_distributed: definition.engine == "Distributed",
-            needs_quorum: has_quorum,
+            needs_claims: false,
+            needs_confirmation: has_quorum,
             is_load_balanced: definition.is_in_cloud(),
         };
         Destination { name: definition.name.as_str().into(), plan: self.plan.clone(), behaviour }

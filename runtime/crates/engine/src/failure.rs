@@ -11,25 +11,31 @@ pub enum Cause {
     Operator,
     /// The table changed under an insert: read it again.
     TableChanged,
-    /// Some of the rows: find their messages and dead-letter those.
+    /// An insert came after its deadline, and wrote nothing more.
+    Fenced,
+    /// The server rejects some of the rows, with a code that is one for data.
     Rows,
-    /// A materialized view failed, possibly after the table took the rows.
-    View,
+    /// An expression failed with another code. It may be for some rows alone, but is not their fault.
+    Expression,
+    /// The request is past a limit of its own, which a smaller one may keep to.
+    TooBig,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub cause: Cause,
     /// The service's own number for the error, if it gave one.
     pub code: Option<u16>,
-    /// Safe to log, except for [`Cause::Rows`], where it may quote values.
+    /// Whether a materialized view failed, possibly after the table took the rows.
+    pub in_view: bool,
+    /// It may quote values, unless it has been through [`Failure::without_values`].
     pub message: String,
 }
 
 impl Failure {
     pub fn new(cause: Cause, message: impl Display) -> Self {
-        Self { cause, code: None, message: format!("{message:#}") }
+        Self { cause, code: None, in_view: false, message: format!("{message:#}") }
     }
 
     pub fn operator(message: impl Display) -> Self {

@@ -1,7 +1,6 @@
 //! Moves chunks through the workers into batches, and batches through the writer, in order.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -138,6 +137,6 @@ impl<S: Store> Pipeline<S> {
 
     fn recipe(&self) -> Recipe {
         let destinations = self.writer.store.destinations();
-        Recipe { destinations, module: self.module.get(), held: Arc::default() }
+        Recipe::new(destinations, self.module.get())
     }
 }

@@ -34,8 +34,21 @@ pub struct Rejection {
     pub column: String,
     pub value: Option<String>,
     pub reason: String,
+    /// Set if the message is not at fault, and is to be milled again.
+    pub wait: Option<Wait>,
     /// The value fits its column, but not in one block with the values before it.
     pub(crate) needs_new_block: bool,
+}
+
+/// What a message waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Its table must be created, altered or mended.
+    Table,
+    /// No instance of the transform could be made.
+    Sandbox,
+    /// The transform needs longer for it than other messages should wait.
+    Time,
 }
 
 /// The rejection is boxed to keep results small on the hot path.
@@ -45,7 +58,19 @@ impl Rejection {
     #[cold]
     pub fn new(stage: Stage, reason: impl Display) -> Box<Self> {
         let reason = reason.to_string();
-        Box::new(Self { stage, column: String::new(), value: None, reason, needs_new_block: false })
+        Box::new(Self {
+            stage,
+            column: String::new(),
+            value: None,
+            reason,
+            wait: None,
+            needs_new_block: false,
+        })
+    }
+
+    #[cold]
+    pub fn waiting(wait: Wait, reason: impl Display) -> Box<Self> {
+        Box::new(Self { wait: Some(wait), ..*Self::new(Stage::Transform, reason) })
     }
 
     pub fn undecodable(reason: impl Display) -> Box<Self> {

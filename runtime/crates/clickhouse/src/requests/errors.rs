@@ -54,7 +54,8 @@ fn classify(code: u16, text: &str) -> Failure {
     if let Some(view) = failed_view(text) {
         // The rest of the text may quote values.
         let view = shorten(view.lines().next().unwrap_or_default(), 200);
-        return Failure::new(Cause::View, format!("error {code} in the materialized view {view}"));
+        let message = format!("error {code} in the materialized view {view}");
+        return Failure { in_view: true, ..Failure::operator(message) };
     }
     let cause = match code {
         TOO_MANY_PARTS if text.contains("Too many partitions") => Cause::Rows,
@@ -134,7 +135,7 @@ mod tests {
                 "Code: 469. DB::Exception: Column values: s = 'while pushing to view `'.",
                 Cause::Rows,
             ),
-            ("Code: 469. DB::Exception: s = 'x': while pushing to view d.`it's`.", Cause::View),
+            ("Code: 469. DB::Exception: s = 'x': while pushing to view d.`it's`.", Cause::Operator),
             ("Code: 53. DB::Exception: Cannot convert", Cause::TableChanged),
             ("Code: 516. DB::Exception: Authentication failed", Cause::Operator),
             ("Code: 12345. DB::Exception: Something new", Cause::Operator),
@@ -150,7 +151,7 @@ mod tests {
     fn a_view_error_quotes_no_value() {
         let text = "Code: 6. DB::Exception: Cannot parse 'secret': while pushing to view d.v. (CANNOT_PARSE_TEXT)";
         let failure = after_success(text.as_bytes());
-        assert_eq!(failure.cause, Cause::View);
+        assert_eq!(failure.cause, Cause::Operator);
         assert_eq!(failure.message, "error 6 in the materialized view d.v. (CANNOT_PARSE_TEXT)");
     }
 }

@@ -4,15 +4,15 @@
 //! waits: the catalog runs the DDL, and the message is milled again.
 
 mod ddl;
+mod dry_run;
 pub mod history;
 mod layout;
-mod rehearsal;
 mod rejected;
 mod resolver;
 mod rules;
 
+pub use dry_run::DryRun;
 pub use layout::{LOCK_SUFFIX, Layout, table_name};
-pub use rehearsal::Rehearsal;
 pub use rejected::RejectedDeclaration;
 pub use resolver::{Need, Resolver};
 pub use rules::Rules;

@@ -24,6 +24,8 @@ pub struct Behaviour {
     pub order_matters: bool,
     /// Whether it can be asked which rows it holds.
     pub has_identity: bool,
+    /// Whether its messages are claimed, and its inserts fenced, before they are written.
+    pub needs_claims: bool,
     /// Whether a row replaces an earlier one of the same key.
     pub replaces: bool,
     /// Whether it remembers deduplication tokens.
@@ -31,8 +33,8 @@ pub struct Behaviour {
     pub feeds_views: bool,
     /// Whether it passes rows and tokens on to other servers.
     pub is_distributed: bool,
-    /// Whether a stored row may still lack the replicas that its insert must reach.
-    pub needs_quorum: bool,
+    /// Whether only an OK shows that a row will stay, as with replicas or a quorum.
+    pub needs_confirmation: bool,
     /// Whether its servers share one address, so that none can say that an insert has ended.
     pub is_load_balanced: bool,
 }

@@ -15,9 +15,15 @@ pub struct Recipe {
     pub destinations: Arc<Destinations>,
     pub module: Option<Arc<Module>>,
     pub held: Arc<Held>,
+    /// Whether a message that the transform is slow with is left to wait for more time.
+    pub is_hurried: bool,
 }
 
 impl Recipe {
+    pub fn new(destinations: Arc<Destinations>, module: Option<Arc<Module>>) -> Self {
+        Self { destinations, module, held: Arc::default(), is_hurried: false }
+    }
+
     /// Empty without a transform.
     pub fn module_hash(&self) -> Arc<str> {
         self.module.as_ref().map(|module| module.hash.clone()).unwrap_or_default()

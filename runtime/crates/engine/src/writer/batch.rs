@@ -183,7 +183,7 @@ impl Batch {
                 let recipe = Recipe {
                     destinations: destinations.clone(),
                     held: self.held.clone(),
-                    module: milled.recipe.module,
+                    ..milled.recipe
                 };
                 self.chunks.extend(workers.mill_all(milled.chunk, &recipe).await);
             }

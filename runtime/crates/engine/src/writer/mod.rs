@@ -259,9 +259,9 @@ fn can_be_asked(table: &Destination) -> bool {
 /// A failed insert may have stored its rows without feeding the table's views or reaching its
 /// quorum. Leaving those rows out would hide that, so the same block goes again under the same token.
 fn plan_retry(table: Behaviour, failure: &Failure, batch: &mut Batch) {
-    let must_resend = table.feeds_views || table.needs_quorum;
+    let must_resend = table.feeds_views || table.needs_confirmation;
     if must_resend {
-        let is_certain = failure.cause == Cause::View;
+        let is_certain = failure.in_view;
         let since = batch.resend.as_ref().map_or_else(Instant::now, |resend| resend.since);
         if is_certain && !table.has_identity && !table.deduplicates {
             // Nothing stops each attempt from storing the rows once more, so the attempts grow rare.

@@ -127,7 +127,7 @@ async fn stored_after(script: [Mishap; 2], behaviour: Behaviour) -> Vec<Bytes> {
     let plan = Plan::new(&columns, &Calendar::narrow_utc(), &Default::default()).unwrap();
     let table = Destination { name: "t".into(), plan: Arc::new(plan), behaviour };
     let destinations = Arc::new(Destinations::undeclared(vec![table], Some("t")));
-    let recipe = Recipe { destinations: destinations.clone(), module: None, held: Arc::default() };
+    let recipe = Recipe::new(destinations.clone(), None);
     let table =
         Table { script: script.into(), missing: IDS.map(Bytes::from).into(), ..Table::default() };
     let (budget, telemetry) = (Budget::new(1 << 20), Telemetry::unexported());

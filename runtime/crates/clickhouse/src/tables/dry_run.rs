@@ -14,12 +14,12 @@ use crate::exactly_once::with_note_on_deletes;
 
 /// The tables that some declarations would leave in an empty database.
 #[derive(Default)]
-pub struct Rehearsal {
+pub struct DryRun {
     pub resolver: Resolver,
     overrides: BTreeMap<String, TableOverrides>,
 }
 
-impl Rehearsal {
+impl DryRun {
     pub fn new(rules: Rules) -> Self {
         let resolver = Resolver { rules: Arc::new(rules), ..Resolver::default() };
         Self { resolver, overrides: BTreeMap::new() }
@@ -72,9 +72,9 @@ mod tests {
     fn a_setting_that_old_servers_lack_is_only_mentioned() {
         let mut rules = Rules::default();
         rules.tables.create = true;
-        let mut rehearsal = Rehearsal::new(rules);
-        rehearsal.declare(&Declaration::new("t", Mode::Append).key("id", "UInt8"));
-        let statements = rehearsal.statements();
+        let mut dry_run = DryRun::new(rules);
+        dry_run.declare(&Declaration::new("t", Mode::Append).key("id", "UInt8"));
+        let statements = dry_run.statements();
         let (comment, create) = statements[0].split_once('\n').unwrap();
         assert!(comment.starts_with("--") && comment.contains(REBUILD_ON_DELETE), "{comment}");
         assert!(create.contains(PROJECTION) && !create.contains(REBUILD_ON_DELETE), "{create}");
