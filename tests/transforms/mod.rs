@@ -8,6 +8,7 @@ mod shipped;
 mod swap;
 mod tables;
 mod types;
+mod waits;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,14 +1,16 @@
 //! One running copy of a module, and the calls of the ABI.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use rowmill_abi::Record;
-use wasmtime::{InstancePre, Linker, Memory, Store, TypedFunc, bail, ensure, format_err};
+use wasmtime::{InstancePre, Linker, Memory, Store, Trap, TypedFunc, bail, ensure, format_err};
 
+use crate::crash::{Cause, Crash};
 use crate::imports::{MAX_TEXT_BYTES, WARN, log};
 use crate::params;
 use crate::settings::Settings;
-use crate::state::{Crash, State, new_store};
+use crate::state::{State, new_store};
 
 pub struct Instance {
     store: Store<State>,
@@ -24,10 +26,11 @@ struct Exports {
 }
 
 impl Instance {
-    pub fn start(linked: &InstancePre<State>, settings: &Settings) -> Result<Self, Crash> {
+    /// An error is the reason, without the params' values.
+    pub fn start(linked: &InstancePre<State>, settings: &Settings) -> Result<Self, String> {
         let mut store = new_store(linked.module().engine(), settings);
-        let exports = link(linked, &mut store)
-            .map_err(|error| store.data().explain(&error, settings, false))?;
+        let exports =
+            link(linked, &mut store).map_err(|error| store.data().explain(&error, settings))?;
         let (memory, start) = (exports.memory, exports.start.clone());
         let mut instance = Self { store, exports, max_output: settings.max_output };
         let params = serde_json::to_vec(&settings.params).unwrap_or_default();
@@ -42,8 +45,7 @@ impl Instance {
             }
         });
         started.map_err(|error| {
-            let crash = instance.store.data().explain(&error, settings, false);
-            Crash { reason: params::conceal(&crash.reason, &settings.params), ..crash }
+            params::conceal(&instance.store.data().explain(&error, settings), &settings.params)
         })?;
         Ok(instance)
     }
@@ -53,11 +55,21 @@ impl Instance {
         &mut self,
         input: &[u8],
         settings: &Settings,
+        time: Duration,
         was_used: bool,
     ) -> Result<Range<usize>, Crash> {
-        self.store.data_mut().allow(settings.timeout);
-        let output = self.call(&self.exports.transform.clone(), input);
-        output.map_err(|error| self.store.data().explain(&error, settings, was_used))
+        self.store.data_mut().allow(time);
+        self.call(&self.exports.transform.clone(), input).map_err(|error| {
+            let state = self.store.data();
+            if self.memory().len() < state.memory_granted {
+                return Crash::new(Cause::HostMemory, "the host has no memory for the transform");
+            }
+            if time < settings.timeout && error.downcast_ref() == Some(&Trap::Interrupt) {
+                return Crash::new(Cause::Slice, format!("the transform needs more than {time:?}"));
+            }
+            let cause = if state.out_of_memory && was_used { Cause::Leak } else { Cause::Message };
+            Crash::new(cause, state.explain(&error, settings))
+        })
     }
 
     pub fn memory(&self) -> &[u8] {
@@ -99,7 +111,7 @@ pub fn abi_version(
     mut linker: Linker<State>,
     module: &wasmtime::Module,
     settings: &Settings,
-) -> Result<u32, Crash> {
+) -> Result<u32, String> {
     let mut store = new_store(module.engine(), settings);
     let mut ask = || {
         linker.define_unknown_imports_as_default_values(&mut store, module)?;
@@ -107,7 +119,7 @@ pub fn abi_version(
         initialize(instance, &mut store)?;
         instance.get_typed_func::<(), u32>(&mut store, "rowmill_abi_version")?.call(&mut store, ())
     };
-    ask().map_err(|error| store.data().explain(&error, settings, false))
+    ask().map_err(|error| store.data().explain(&error, settings))
 }
 
 fn initialize(instance: wasmtime::Instance, store: &mut Store<State>) -> wasmtime::Result<()> {

@@ -1,5 +1,6 @@
 //! The user's WebAssembly transform: compiled once, and run with capped memory, time and output.
 
+mod crash;
 mod imports;
 mod instance;
 mod module;
@@ -10,8 +11,8 @@ mod state;
 mod swap;
 mod wasi;
 
+pub use crash::{Cause, Crash};
 pub use module::Module;
 pub use sandbox::Sandbox;
 pub use settings::Settings;
-pub use state::Crash;
 pub use swap::CurrentModule;

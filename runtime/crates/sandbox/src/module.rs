@@ -1,6 +1,6 @@
 //! Compiles a module, and checks that it is a transform that starts.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -38,6 +38,8 @@ static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
 pub struct Module {
     pub(crate) linked: InstancePre<State>,
     pub(crate) settings: Settings,
+    /// The least CPU time in which a new instance has answered its first call.
+    pub(crate) warm_up: Mutex<Option<Duration>>,
     /// The start of the file's SHA-256.
     pub hash: Arc<str>,
 }
@@ -58,7 +60,7 @@ impl Module {
         let mut linker = Linker::new(&ENGINE);
         wasi::define(&mut linker, &compiled)?;
         let version = instance::abi_version(linker.clone(), &compiled, settings)
-            .map_err(|crash| anyhow!("{}", crash.reason))?;
+            .map_err(anyhow::Error::msg)?;
         ensure!(
             version == abi::VERSION,
             "it is built for ABI version {version}, and this rowmill runs version {}",
@@ -71,7 +73,8 @@ impl Module {
             .map_err(|error| anyhow!("it needs more than the sandbox gives: {error:#}"))?;
         let hash: String =
             Sha256::digest(bytes)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-        Instance::start(&linked, settings).map_err(|crash| anyhow!("{}", crash.reason))?;
-        Ok(Arc::new(Self { linked, settings: settings.clone(), hash: hash.into() }))
+        Instance::start(&linked, settings).map_err(anyhow::Error::msg)?;
+        let (settings, warm_up) = (settings.clone(), Mutex::default());
+        Ok(Arc::new(Self { linked, settings, warm_up, hash: hash.into() }))
     }
 }

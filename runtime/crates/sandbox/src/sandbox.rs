@@ -1,10 +1,13 @@
 //! One worker's instance of a module. A crash replaces it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use cpu_time::ThreadTime;
+
+use crate::crash::{Cause, Crash};
 use crate::instance::Instance;
 use crate::module::Module;
-use crate::state::Crash;
 
 pub struct Sandbox {
     module: Arc<Module>,
@@ -25,15 +28,25 @@ impl Sandbox {
         self.instance = None;
     }
 
-    /// Runs the transform on encoded messages, and returns its records.
-    pub fn call(&mut self, input: &[u8]) -> Result<&[u8], Crash> {
-        let Module { linked, settings, .. } = &*self.module;
-        let was_used = self.instance.is_some();
-        let mut instance = match self.instance.take() {
-            Some(instance) => instance,
-            None => Instance::start(linked, settings)?,
-        };
-        let records = instance.transform(input, settings, was_used)?;
+    /// Runs the transform on encoded messages, and returns its records. With a `slice`, it gets
+    /// only that much CPU time, unless its timeout is less.
+    pub fn call(&mut self, input: &[u8], slice: Option<Duration>) -> Result<&[u8], Crash> {
+        let Module { linked, settings, warm_up, .. } = &*self.module;
+        let time = |extra| slice.map_or(settings.timeout, |it| settings.timeout.min(it + extra));
+        if let Some(mut instance) = self.instance.take() {
+            let records = instance.transform(input, settings, time(Duration::ZERO), true)?;
+            return Ok(&self.instance.insert(instance).memory()[records]);
+        }
+        let mut instance = Instance::start(linked, settings).map_err(|reason| {
+            let reason = reason.replace(char::is_control, " ");
+            Crash::new(Cause::NoInstance, format!("the transform cannot be started: {reason}"))
+        })?;
+        // A module that sets itself up at its first message might otherwise never end one in a slice.
+        let time = time(warm_up.lock().unwrap().unwrap_or_default());
+        let started = ThreadTime::now();
+        let records = instance.transform(input, settings, time, false)?;
+        let (taken, mut least) = (started.elapsed(), warm_up.lock().unwrap());
+        *least = Some(least.map_or(taken, |least| least.min(taken)));
         Ok(&self.instance.insert(instance).memory()[records])
     }
 }

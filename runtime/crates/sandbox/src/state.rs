@@ -12,19 +12,13 @@ const MAX_TABLE_ELEMENTS: usize = 1 << 20;
 /// A short `transform.timeout` must not stop a language's runtime and the transform's set-up.
 const LEAST_START_TIME: Duration = Duration::from_secs(2);
 
-/// A call that gave no usable output.
-#[derive(Debug)]
-pub struct Crash {
-    pub reason: String,
-    /// The memory ran out in an instance that earlier messages had used, so they may be the cause.
-    pub may_be_inherited: bool,
-}
-
 #[derive(Default)]
 pub struct State {
     /// In this thread's CPU time, so that a busy machine is not the module's crash.
     deadline: Duration,
     memory_left: usize,
+    /// The largest size to which the memory was allowed to grow.
+    pub memory_granted: usize,
     pub out_of_memory: bool,
     /// What the module said before it trapped.
     pub last_words: Vec<u8>,
@@ -52,9 +46,9 @@ impl State {
         self.deadline = ThreadTime::now().as_duration().saturating_add(time);
     }
 
-    pub fn explain(&self, error: &wasmtime::Error, settings: &Settings, was_used: bool) -> Crash {
+    pub fn explain(&self, error: &wasmtime::Error, settings: &Settings) -> String {
         let said = [&self.last_words, &self.stderr].into_iter().find(|text| !text.is_empty());
-        let reason = match (error.downcast_ref(), said) {
+        match (error.downcast_ref(), said) {
             _ if self.out_of_memory => format!(
                 "the transform needs more than its {} of transform.max_memory",
                 ByteSize::display(&settings.max_memory)
@@ -65,8 +59,7 @@ impl State {
             (Some(Trap::StackOverflow), _) => "the transform overflowed its stack".into(),
             (_, Some(text)) => String::from_utf8_lossy(text).trim().replace('\n', " "),
             _ => format!("{error:#}"),
-        };
-        Crash { reason, may_be_inherited: self.out_of_memory && was_used }
+        }
     }
 }
 
@@ -75,12 +68,16 @@ impl ResourceLimiter for State {
         &mut self,
         current: usize,
         desired: usize,
-        _: Option<usize>,
+        maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
         let left = self.memory_left.checked_sub(desired - current);
         self.out_of_memory |= left.is_none();
         self.memory_left = left.unwrap_or(self.memory_left);
-        Ok(left.is_some())
+        let is_granted = left.is_some() && maximum.is_none_or(|maximum| desired <= maximum);
+        if is_granted {
+            self.memory_granted = self.memory_granted.max(desired);
+        }
+        Ok(is_granted)
     }
 
     fn table_growing(

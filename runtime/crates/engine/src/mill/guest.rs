@@ -2,30 +2,38 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use opentelemetry::KeyValue;
 use rowmill_abi::{Envelope, Format, OUTPUT_TARGET, Record, read_count, write_field};
 use rowmill_rows::decode::{JsonReader, MsgpackReader, MsgpackWriter, Payload, read_all};
 use rowmill_rows::message::Message;
-use rowmill_rows::rejection::{Checked, Rejection, Stage, shorten};
-use rowmill_sandbox::{Crash, Module, Sandbox};
+use rowmill_rows::rejection::{Checked, Rejection, Stage, Wait, shorten};
+use rowmill_sandbox::{Cause, Crash, Module, Sandbox};
+use smart_default::SmartDefault;
 
 use super::builder::OutputBuilder;
 
 /// A call's input and output should stay in the CPU's cache.
 const CALL_BYTES: usize = 64 << 10;
+/// The CPU time for a call in a hurry.
+const SLICE: Duration = Duration::from_millis(200);
+/// A slow transform gets so few messages that a call takes about this long, well within a slice.
+const CALL_TIME: Duration = Duration::from_millis(25);
 const MAX_REASON_BYTES: usize = 4096;
 /// Counters' names and drop reasons become labels of metrics.
 const MAX_LABELS: usize = 100;
 const MAX_LABEL_BYTES: usize = 100;
 const OTHER_LABELS: &str = "(other)";
 
-#[derive(Default)]
+#[derive(SmartDefault)]
 pub struct Guest {
     sandbox: Option<Sandbox>,
     /// After a crash, this many messages go one to a call, to find the one that causes it.
     suspects: usize,
+    /// The most messages for one call.
+    #[default(1)]
+    pace: usize,
     input: Vec<u8>,
     body: Vec<u8>,
     attributes: Vec<u8>,
@@ -37,6 +45,7 @@ impl Guest {
         &mut self,
         module: &Arc<Module>,
         messages: &[Message],
+        is_hurried: bool,
         output: &mut OutputBuilder,
     ) -> usize {
         let encoded = self.encode_call(messages);
@@ -48,13 +57,22 @@ impl Guest {
         let started = Instant::now();
         let answer = match sent {
             0 => Ok(&[][..]),
-            _ => sandbox.call(&self.input).and_then(|records| check_records(records, sent)),
+            _ => sandbox
+                .call(&self.input, is_hurried.then_some(SLICE))
+                .and_then(|records| check_records(records, sent)),
         };
+        let taken = started.elapsed();
+        self.pace = next_pace(self.pace, encoded.len(), taken);
         (output.telemetry.metrics)
             .transform_time
-            .add(started.elapsed().as_secs_f64(), &[KeyValue::new("module", module.hash.clone())]);
+            .add(taken.as_secs_f64(), &[KeyValue::new("module", module.hash.clone())]);
         let mut answer = match answer {
-            Err(crash) if sent > 1 || crash.may_be_inherited => {
+            Err(crash) if crash.cause == Cause::NoInstance => {
+                // The next message would fare no better.
+                messages.iter().for_each(|it| output.end_message(it, Err(rejection(&crash))));
+                return messages.len();
+            }
+            Err(crash) if sent > 1 || crash.cause == Cause::Leak => {
                 self.suspects = self.suspects.max(encoded.len());
                 sandbox.discard();
                 return 0;
@@ -69,7 +87,7 @@ impl Guest {
         for (message, encoded) in messages.iter().zip(encoded) {
             let result = match (encoded, &mut answer) {
                 (Err(undecodable), _) => Err(undecodable),
-                (Ok(()), Err(crash)) => Err(Rejection::new(Stage::Transform, &crash.reason)),
+                (Ok(()), Err(crash)) => Err(rejection(crash)),
                 (Ok(()), Ok([])) => break,
                 (Ok(()), Ok(records)) => read_message(records, message, output),
             };
@@ -90,7 +108,7 @@ impl Guest {
         let mut encoded = Vec::new();
         for message in messages {
             encoded.push(self.encode(message));
-            if self.suspects > 0 || self.input.len() >= CALL_BYTES {
+            if self.suspects > 0 || encoded.len() >= self.pace || self.input.len() >= CALL_BYTES {
                 break;
             }
         }
@@ -126,7 +144,26 @@ impl Guest {
     }
 }
 
-/// OutputBuilder must be whole records that end between one and `sent` messages.
+/// Falls at once after a slow call, and doubles after a quick one that the pace cut short.
+fn next_pace(pace: usize, messages: usize, taken: Duration) -> usize {
+    if taken > CALL_TIME {
+        ((messages as f64 * CALL_TIME.div_duration_f64(taken)) as usize).max(1)
+    } else if taken < CALL_TIME / 2 && messages >= pace {
+        2 * pace
+    } else {
+        pace
+    }
+}
+
+fn rejection(crash: &Crash) -> Box<Rejection> {
+    match crash.cause {
+        Cause::Message | Cause::Leak => Rejection::new(Stage::Transform, &crash.reason),
+        Cause::Slice => Rejection::waiting(Wait::Time, &crash.reason),
+        Cause::HostMemory | Cause::NoInstance => Rejection::waiting(Wait::Sandbox, &crash.reason),
+    }
+}
+
+/// The output must be whole records that end between one and `sent` messages.
 fn check_records(records: &[u8], sent: usize) -> Result<&[u8], Crash> {
     let (mut rest, mut ended, mut at_boundary) = (records, 0, false);
     while !rest.is_empty() {
@@ -141,10 +178,7 @@ fn check_records(records: &[u8], sent: usize) -> Result<&[u8], Crash> {
     }
     match at_boundary && ended <= sent {
         true => Ok(records),
-        false => Err(Crash {
-            reason: "the transform's output is malformed".into(),
-            may_be_inherited: false,
-        }),
+        false => Err(Crash::new(Cause::Message, "the transform's output is malformed")),
     }
 }
 

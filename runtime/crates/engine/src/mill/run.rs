@@ -38,7 +38,9 @@ impl Mill {
         let mut rest = messages;
         while !rest.is_empty() && self.output.bytes_made() < RUN_BYTES {
             let done = match &recipe.module {
-                Some(module) => self.guest.transform(module, rest, &mut self.output),
+                Some(module) => {
+                    self.guest.transform(module, rest, recipe.is_hurried, &mut self.output)
+                }
                 None => {
                     let result = convert(&rest[0], &mut self.output);
                     self.output.end_message(&rest[0], result);
