@@ -11,6 +11,7 @@ mod outages;
 mod profiles;
 mod refusals;
 mod shutdown;
+mod windows;
 
 use std::ops::Range;
 use std::time::Duration;

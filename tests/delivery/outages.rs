@@ -8,14 +8,14 @@ use super::{
 };
 use crate::support::Result;
 
-/// Of these, 16 MiB of memory holds about 100.
+/// Of these, 16 MiB of memory holds about 400.
 fn large(message: String) -> String {
     message + &" ".repeat(40_000)
 }
 
 #[tokio::test]
 async fn with_clickhouse_away_leases_are_held_and_pulling_stops() -> Result<()> {
-    const MESSAGES: u64 = 300;
+    const MESSAGES: u64 = 900;
     let stack = stack(EXACTLY_ONCE, MERGE_TREE).await?;
     let mut rowmill = start(&stack, &exactly_once("memory = '16MiB'")).await?;
     stack.proxy.set_faults(|faults| faults.down = true);
@@ -42,16 +42,9 @@ async fn with_the_dead_letter_topic_away_good_messages_flow() -> Result<()> {
     stack.publish(events(100..200))?;
     rowmill.until("the good ones are acked", async || stack.counters().acked == 200).await?;
 
-    // Until the bad ones fill the memory.
-    stack.publish(std::iter::repeat_n(large("bad".into()), 299))?;
-    sleep(PAST_THE_LEASE).await;
-    let held = stack.counters();
-    assert_eq!((held.backlog, held.redeliveries), (300, 0));
-    assert!(held.outstanding < 150, "{held:?}");
-
     stack.pubsub.set_faults(|faults| faults.refuse_publish = false);
     stack.settle(&mut rowmill).await?;
-    assert_eq!(stack.pubsub.counters(&stack.dead_subscription).backlog, 300);
+    assert_eq!(stack.pubsub.counters(&stack.dead_subscription).backlog, 1);
     assert_once(&stack, "events", 200).await
 }
 

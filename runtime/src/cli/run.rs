@@ -87,8 +87,7 @@ async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> R
     let Some(opened) = control.stop.run_until_cancelled(open).await else { return Ok(()) };
     let (subscriptions, pipeline, dead_letters) = opened?;
 
-    let (max_delay, insert_timeout) = (config.flush.max_delay, config.clickhouse.insert_timeout);
-    let intake = Intake::new(&config.source, max_delay, insert_timeout, control.clone());
+    let intake = Intake::new(&config.source, config.flush.max_delay, control.clone());
     let (chunks, input) = mpsc::channel(1);
     for subscription in &subscriptions {
         tracing::info!(

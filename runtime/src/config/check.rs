@@ -26,8 +26,8 @@ impl Config {
         );
         ensure!(source.streams.get() <= 256, "source.streams must be at most 256");
         ensure!(
-            (1..=280).contains(&self.clickhouse.insert_timeout.as_secs()),
-            "clickhouse.insert_timeout must be from 1s to 280s, so that a Pub/Sub lease outlasts it"
+            (1..=86_400).contains(&self.clickhouse.insert_timeout.as_secs()),
+            "clickhouse.insert_timeout must be from 1s to 24h"
         );
         ensure!(
             source.format != Some(Format::Json) || source.avro_schema.is_none(),

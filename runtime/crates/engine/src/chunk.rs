@@ -1,9 +1,7 @@
 //! The unit of work: messages that came together, and the means to answer for them.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use rowmill_rows::message::Message;
 use tokio::time::Instant;
 use tracing::Span;
@@ -23,12 +21,6 @@ pub trait Receipt: Send + Sync {
 
     /// No insert of them was begun, so another replica may have them at once.
     fn hand_back(self: Box<Self>) {}
-
-    /// Makes sure that nobody else gets the messages for this long. Returns the positions of
-    /// those that somebody else may have already.
-    fn confirm(&self, _at_least: Duration) -> BoxFuture<'_, Vec<usize>> {
-        Box::pin(async { Vec::new() })
-    }
 }
 
 /// Where a chunk came from.

@@ -1,4 +1,4 @@
-//! The window, the rate limit and the leases' length, for all of a pipeline's subscriptions.
+//! The windows and the rate limit, for all of a pipeline's subscriptions.
 
 use std::num::NonZeroU32;
 use std::sync::{Arc, OnceLock};
@@ -12,6 +12,7 @@ use rowmill_engine::failure::Failure;
 use tokio_util::task::TaskTracker;
 
 use crate::config::SourceConfig;
+use crate::windows::Windows;
 
 #[derive(Clone)]
 pub struct Intake {
@@ -19,8 +20,7 @@ pub struct Intake {
     /// How long a few messages wait for more to share their chunk.
     pub linger: Duration,
     pub(crate) streams: usize,
-    pub(crate) window: Window,
-    pub(crate) lease: Duration,
+    pub(crate) windows: Windows,
     /// With the most messages that it lets through at once.
     pub(crate) rate: Option<(Arc<DefaultDirectRateLimiter>, NonZeroU32)>,
     /// Why Pub/Sub would not let the pipeline start.
@@ -29,13 +29,8 @@ pub struct Intake {
 }
 
 impl Intake {
-    /// `max_delay` is how long a batch may wait, and `insert_timeout` how long its insert may take.
-    pub fn new(
-        config: &SourceConfig,
-        max_delay: Duration,
-        insert_timeout: Duration,
-        control: Arc<Control>,
-    ) -> Self {
+    /// `max_delay` is how long a batch may wait.
+    pub fn new(config: &SourceConfig, max_delay: Duration, control: Arc<Control>) -> Self {
         let (streams, per_second) = (config.streams.get(), config.max_messages_per_second);
         let all_streams = streams * config.subscription.len().max(1);
         let bytes = control.budget.share();
@@ -49,11 +44,7 @@ impl Intake {
             (Arc::new(RateLimiter::direct(Quota::per_second(per_second).allow_burst(burst))), burst)
         });
         Self {
-            window: Window {
-                messages: messages.div_ceil(all_streams),
-                bytes: bytes.div_ceil(all_streams),
-            },
-            lease: (2 * insert_timeout).max(Duration::from_secs(10)),
+            windows: Windows::new(Window { messages, bytes }, all_streams, control.budget.clone()),
             linger: (max_delay / 10).min(Duration::from_millis(25)),
             failure: Arc::default(),
             tasks: TaskTracker::new(),

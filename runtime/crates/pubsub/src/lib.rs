@@ -8,6 +8,7 @@ mod intake;
 mod pull;
 pub mod push;
 mod subscription;
+mod windows;
 
 pub use client::Client;
 pub use intake::Intake;

@@ -1,6 +1,8 @@
 //! A subscription as a source of chunks.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use google_cloud_pubsub::model;
 use rowmill_engine::chunk::Chunk;
@@ -16,6 +18,8 @@ pub struct Subscription {
     pub details: model::Subscription,
     pub encodings: Encodings,
     pub(crate) client: Client,
+    /// Whether chunks are waiting for a schema, the rate limit or the pipeline.
+    pub(crate) has_queue: Arc<AtomicBool>,
 }
 
 impl Subscription {
@@ -25,7 +29,8 @@ impl Subscription {
             .patiently("reach Pub/Sub", || async { Ok(client.admin.subscription(name).await?) })
             .await?;
         let encodings = Encodings::new(client, &details.topic, config).await?;
-        Ok(Self { name: name.into(), details, client: client.clone(), encodings })
+        let has_queue = Arc::default();
+        Ok(Self { name: name.into(), details, client: client.clone(), encodings, has_queue })
     }
 
     /// The way into the pipeline for this subscription's chunks. It is unbounded, because a
@@ -36,7 +41,7 @@ impl Subscription {
         pipeline: mpsc::Sender<Chunk>,
     ) -> mpsc::UnboundedSender<Chunk> {
         let (chunks, arrived) = mpsc::unbounded_channel();
-        intake.tasks.spawn(admit(arrived, self.encodings, intake.clone(), pipeline));
+        intake.tasks.spawn(admit(arrived, self, intake.clone(), pipeline));
         chunks
     }
 }
@@ -44,13 +49,14 @@ impl Subscription {
 /// Passes chunks on once their schemas are known and the rate allows. On stop, hands back the rest.
 async fn admit(
     mut arrived: mpsc::UnboundedReceiver<Chunk>,
-    mut encodings: Encodings,
+    Subscription { mut encodings, has_queue, .. }: Subscription,
     intake: Intake,
     pipeline: mpsc::Sender<Chunk>,
 ) {
     let mut waiting = None;
     let admitting = async {
         while let Some(chunk) = arrived.recv().await {
+            has_queue.store(true, Ordering::Relaxed);
             encodings.resolve(&mut waiting.insert(chunk).messages).await;
             while let Some(chunk) = &waiting {
                 let mut count = chunk.messages.len();
@@ -65,6 +71,7 @@ async fn admit(
                 (front, waiting) = chunk.split(count);
                 slot.send(front);
             }
+            has_queue.store(!arrived.is_empty(), Ordering::Relaxed);
         }
     };
     intake.control.stop.run_until_cancelled(admitting).await;

@@ -8,7 +8,6 @@ mod verdict;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use opentelemetry::KeyValue;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -96,7 +95,7 @@ impl<S: Store> Writer<S> {
             if self.leave_out_held(server, table, batch).await? {
                 continue;
             }
-            let Some(leased_until) = self.confirm_leases(table, batch).await else { continue };
+            let leased_until = Instant::now() + self.store.longest_insert() * 6 / 5;
             let is_repeat = batch.token_used_since(&name).is_some();
             batch.use_token(&name);
             match self.insert(server, &name, batch, leased_until).await {
@@ -185,36 +184,6 @@ impl<S: Store> Writer<S> {
         held.into_iter()
             .for_each(|(milled, message, rows)| batch.mark_held(milled, name, &message, rows));
         Ok(true)
-    }
-
-    /// Until when the leases are sure to last, which is long enough for an insert. Where some are
-    /// lost, leaves those messages out instead.
-    async fn confirm_leases(&self, table: &Destination, batch: &mut Batch) -> Option<Instant> {
-        let needed = self.store.longest_insert();
-        loop {
-            let asked = Instant::now();
-            // With some to spare, so that the first is still good when the last is confirmed.
-            let spare = needed / 5;
-            let lost = join_all(
-                batch.chunks.iter().map(|milled| milled.chunk.receipt.confirm(needed + spare)),
-            )
-            .await;
-            let count: usize = lost.iter().map(Vec::len).sum();
-            if count > 0 {
-                tracing::warn!(
-                    messages = count,
-                    "leases ran out, so these messages are left to their next delivery"
-                );
-                if batch.resend.is_some() {
-                    self.report_unfed_views(table, count);
-                }
-                batch.give_up(lost);
-                return None;
-            }
-            if asked.elapsed() < spare {
-                return Some(asked + needed + spare);
-            }
-        }
     }
 
     async fn insert(

@@ -7,7 +7,6 @@ use tonic::Status;
 
 // The tags of the fields: in a response,
 const RECEIVED_MESSAGES: u64 = 1;
-const SUBSCRIPTION_PROPERTIES: u64 = 4;
 // in a `ReceivedMessage`,
 const ACK_ID: u64 = 1;
 const MESSAGE: u64 = 2;
@@ -24,8 +23,6 @@ pub struct Deliveries {
     pub ack_ids: Vec<Bytes>,
     /// The size of their responses.
     pub bytes: usize,
-    /// What the last response with messages said of the subscription.
-    pub exactly_once: Option<bool>,
 }
 
 impl Deliveries {
@@ -34,19 +31,16 @@ impl Deliveries {
     }
 
     fn read(&mut self, response: &Bytes) -> Option<()> {
-        let (mut rest, mut received, mut exactly_once) = (&**response, Vec::new(), None);
+        let (mut rest, mut received) = (&**response, Vec::new());
         while !rest.is_empty() {
             let field = read_field(&mut rest)?;
-            match field.tag {
-                RECEIVED_MESSAGES => received.push(field.bytes),
-                SUBSCRIPTION_PROPERTIES => exactly_once = Some(numbers(field.bytes)?[0] != 0),
-                _ => {}
+            if field.tag == RECEIVED_MESSAGES {
+                received.push(field.bytes);
             }
         }
         if received.is_empty() {
             return Some(());
         }
-        self.exactly_once = exactly_once.or(self.exactly_once);
         self.bytes += response.len();
         self.messages.reserve(received.len());
         self.ack_ids.reserve(received.len());
@@ -97,7 +91,7 @@ fn message(response: &Bytes, encoded: &[u8]) -> Option<Message> {
     })
 }
 
-/// The fields 1 and 2 of a `Timestamp` or of `SubscriptionProperties`.
+/// The fields 1 and 2 of a `Timestamp`.
 #[inline(always)]
 fn numbers(mut rest: &[u8]) -> Option<[i64; 2]> {
     let mut numbers = [0; 2];
@@ -146,10 +140,9 @@ mod tests {
     fn fields_may_come_in_any_order_and_among_unknown_ones() {
         let mut deliveries = Deliveries::default();
         deliveries.add(&response()).unwrap();
-        // An answer to a ping says nothing of the subscription.
+        // An answer to a ping has no messages.
         deliveries.add(&field(4, &[]).into()).unwrap();
         assert_eq!(deliveries.ack_ids, ["first", "second"]);
-        assert_eq!(deliveries.exactly_once, Some(true));
         let [full, empty] = &deliveries.messages[..] else { panic!("two messages") };
         assert_eq!(full.data, [7; 300][..]);
         assert_eq!([&full.id, &full.ordering_key], ["17", "key"]);

@@ -18,7 +18,6 @@ use super::restore::{Fragment, restore};
 use crate::client::Client;
 use crate::pull::Leases;
 
-const LEASE: Duration = Duration::from_secs(60);
 /// Pub/Sub never says that a subscription is empty, so it counts as that after some idle pulls.
 const PULL_PATIENCE: Duration = Duration::from_secs(3);
 const IDLE_PULLS: usize = 3;
@@ -39,7 +38,7 @@ pub struct SubscriptionLetters {
 impl SubscriptionLetters {
     pub fn new(client: Client, name: String) -> Self {
         let calls = TaskTracker::new();
-        let leases = Leases::start(client.clone(), name.clone(), LEASE, calls.clone());
+        let leases = Leases::start(client.clone(), name.clone(), calls.clone());
         let (pages, incomplete, seen) = Default::default();
         Self { client, name, leases, calls, pages, incomplete, seen, started: Timestamp::now() }
     }
@@ -51,6 +50,8 @@ impl SubscriptionLetters {
                 tokio::time::timeout(PULL_PATIENCE, self.client.subscriber.pull(&self.name)).await;
             let deliveries = pulled.unwrap_or(Ok(Default::default())).map_err(Failure::from)?;
             let (mut keys, mut letters, mut has_old) = (Vec::new(), Vec::new(), false);
+            let ack_ids = deliveries.ack_ids.iter().map(|id| Bytes::copy_from_slice(id));
+            let receipt = self.leases.hold(&deliveries.messages, ack_ids.collect(), Arc::default());
             for carrier in deliveries.messages {
                 let (letter, fragment) = read(carrier);
                 keys.push(letter_key(&letter.message, &letter.subscription));
@@ -59,8 +60,7 @@ impl SubscriptionLetters {
                     letters.extend(self.complete(letter, fragment));
                 }
             }
-            let ack_ids = deliveries.ack_ids.iter().map(|id| Bytes::copy_from_slice(id));
-            self.pages.push((keys, self.leases.hold(ack_ids.collect())));
+            self.pages.push((keys, receipt));
             if has_old {
                 return Ok(Some(letters));
             }

@@ -41,12 +41,12 @@ impl Acks {
         Arc::new(Self { client, subscription, gathering: Mutex::default() })
     }
 
-    /// Acks, or with `seconds` sets the deadline. Returns the ids that Pub/Sub refuses for good.
+    /// Acks, or with `seconds` sets the deadline. Returns how many ids Pub/Sub refuses for good.
     pub async fn settle(
         self: &Arc<Self>,
         ack_ids: &Arc<Vec<Bytes>>,
         seconds: Option<i32>,
-    ) -> Vec<Bytes> {
+    ) -> usize {
         let call = {
             let mut all = self.gathering.lock().unwrap();
             let gathering = all.entry(seconds).or_insert_with(|| Gathering {
@@ -57,7 +57,7 @@ impl Acks {
             gathering.call.clone()
         };
         let refused = call.await;
-        ack_ids.iter().filter(|id| refused.contains(*id)).cloned().collect()
+        ack_ids.iter().filter(|id| refused.contains(*id)).count()
     }
 
     async fn send_gathered(self: Arc<Self>, seconds: Option<i32>) -> Arc<HashSet<Bytes>> {

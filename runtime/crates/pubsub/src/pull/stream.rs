@@ -1,7 +1,7 @@
-//! One StreamingPull stream, reopened whenever it ends or falls silent.
+//! One StreamingPull stream, reopened whenever it ends, falls silent or needs a new window.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -14,9 +14,10 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::lease::Leases;
+use super::lease::{FIRST_LEASE, Leases};
 use crate::client::{CallFailure, Client, Deliveries, Responses, SUBSCRIBER, StreamingPullRequest};
 use crate::intake::Intake;
+use crate::windows::Traffic;
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// A ping must be answered within 15 s.
@@ -29,31 +30,48 @@ const LAST_CALL: Duration = Duration::from_millis(300);
 pub struct PullStream {
     pub client: Client,
     pub leases: Arc<Leases>,
-    pub origin: Arc<Origin>,
+    /// The subscription's.
+    pub name: String,
+    pub ordered: bool,
+    pub has_queue: Arc<AtomicBool>,
     pub intake: Intake,
     pub chunks: mpsc::UnboundedSender<Chunk>,
 }
 
+/// What outlasts a reconnection. Pub/Sub may carry a window's use over under the same client id.
+struct Session {
+    client_id: String,
+    origin: Arc<Origin>,
+    traffic: Arc<Traffic>,
+}
+
+/// Why we closed a stream.
+enum Closed {
+    /// Told to pause or stop.
+    Interrupted,
+    /// Its messages keep their leases, which belong to no stream.
+    Crowded,
+}
+
 impl PullStream {
     pub async fn run(self) {
-        let window = self.origin.window;
-        let opening = StreamingPullRequest {
-            subscription: self.origin.name.clone(),
-            stream_ack_deadline_seconds: self.leases.length.as_secs() as i32,
-            client_id: uuid::Uuid::new_v4().to_string(),
-            max_outstanding_messages: window.map_or(0, |window| window.messages as i64),
-            max_outstanding_bytes: window.map_or(0, |window| window.bytes as i64),
-            protocol_version: 1,
-        };
+        let mut session = self.new_session();
         let control = &self.intake.control;
         let mut retry = None;
         while control.until_open().await {
             let opened = Instant::now();
-            let Err(status) = self.pull(opening.clone(), &mut retry).await else {
-                retry = None;
-                continue;
+            let status = match self.pull(&session, &mut retry).await {
+                Err(status) => status,
+                Ok(closed) => {
+                    if let Closed::Crowded = closed {
+                        tracing::debug!("held messages fill a stream's window; opening another");
+                        session = self.new_session();
+                    }
+                    retry = None;
+                    continue;
+                }
             };
-            let failure = Failure::from(CallFailure::of(&self.origin.name, SUBSCRIBER)(status));
+            let failure = Failure::from(CallFailure::of(&self.name, SUBSCRIBER)(status));
             if failure.cause == Cause::Passing
                 && opened.elapsed() > SILENCE_LIMIT
                 && retry.is_none()
@@ -75,13 +93,25 @@ impl PullStream {
         }
     }
 
-    /// Returns `Ok` once told to pause or stop.
-    async fn pull(
-        &self,
-        opening: StreamingPullRequest,
-        retry: &mut Option<Retry>,
-    ) -> Result<(), Status> {
-        let control = &self.intake.control;
+    fn new_session(&self) -> Session {
+        let window = Some(self.intake.windows.size);
+        Session {
+            client_id: uuid::Uuid::new_v4().to_string(),
+            origin: Arc::new(Origin { name: self.name.clone(), ordered: self.ordered, window }),
+            traffic: Arc::default(),
+        }
+    }
+
+    async fn pull(&self, session: &Session, retry: &mut Option<Retry>) -> Result<Closed, Status> {
+        let Intake { control, windows, .. } = &self.intake;
+        let opening = StreamingPullRequest {
+            subscription: self.name.clone(),
+            stream_ack_deadline_seconds: FIRST_LEASE.as_secs() as i32,
+            client_id: session.client_id.clone(),
+            max_outstanding_messages: windows.size.messages as i64,
+            max_outstanding_bytes: windows.size.bytes as i64,
+            protocol_version: 1,
+        };
         let pings = stream::unfold(Duration::ZERO, |pause| async move {
             sleep(pause).await;
             Some((StreamingPullRequest::default(), PING_INTERVAL))
@@ -90,31 +120,31 @@ impl PullStream {
         let close = closed.drop_guard_ref();
         let requests =
             stream::iter([opening]).chain(pings).take_until(closed.clone().cancelled_owned());
-        let opening = timeout(
-            SILENCE_LIMIT,
-            self.client.subscriber.streaming_pull(&self.origin.name, requests),
-        );
+        let opening =
+            timeout(SILENCE_LIMIT, self.client.subscriber.streaming_pull(&self.name, requests));
         let mut responses = tokio::select! {
             opened = opening => opened.map_err(|_| silent())??,
-            () = control.interrupted() => return Ok(()),
+            () = control.interrupted() => return Ok(Closed::Interrupted),
         };
 
         let mut gathered = Deliveries::default();
         let result = tokio::select! {
-            status = self.read(&mut responses, &mut gathered, retry) => Err(status),
-            () = control.interrupted() => Ok(()),
+            status = self.read(session, &mut responses, &mut gathered, retry) => Err(status),
+            () = control.interrupted() => Ok(Closed::Interrupted),
+            () = windows.until_due(&session.traffic, &self.has_queue) => Ok(Closed::Crowded),
         };
         drop(close);
         if result.is_ok() {
             let rest = async { while self.receive(&mut responses, &mut gathered).await.is_ok() {} };
             _ = timeout(LAST_CALL, rest).await;
         }
-        self.pass_on(&mut gathered, Instant::now());
+        self.pass_on(session, &mut gathered, Instant::now());
         result
     }
 
     async fn read(
         &self,
+        session: &Session,
         responses: &mut Responses,
         gathered: &mut Deliveries,
         retry: &mut Option<Retry>,
@@ -141,7 +171,7 @@ impl PullStream {
             if let Ok(Err(status)) = timeout(self.intake.linger, gather).await {
                 return status;
             }
-            self.pass_on(gathered, received);
+            self.pass_on(session, gathered, received);
         }
     }
 
@@ -154,26 +184,20 @@ impl PullStream {
         gathered.add(&response.ok_or_else(|| Status::unavailable("the stream ended"))?)
     }
 
-    fn pass_on(&self, gathered: &mut Deliveries, received: Instant) {
-        let Deliveries { messages, ack_ids, exactly_once, .. } = std::mem::take(gathered);
+    fn pass_on(&self, session: &Session, gathered: &mut Deliveries, received: Instant) {
+        let Deliveries { messages, ack_ids, .. } = std::mem::take(gathered);
         if messages.is_empty() {
             return;
-        }
-        if let Some(exactly_once) = exactly_once {
-            self.leases.exactly_once.store(exactly_once, Ordering::Relaxed);
         }
         let labels = [
             KeyValue::new("messaging.system", "gcp_pubsub"),
             KeyValue::new("messaging.operation.name", "receive"),
-            KeyValue::new("messaging.destination.subscription.name", self.origin.name.clone()),
+            KeyValue::new("messaging.destination.subscription.name", self.name.clone()),
         ];
         self.client.telemetry.metrics.pulled.add(messages.len() as u64, &labels);
-        let mut chunk = Chunk::new(
-            messages,
-            self.leases.hold(ack_ids),
-            self.origin.clone(),
-            &self.intake.control.budget,
-        );
+        let receipt = self.leases.hold(&messages, ack_ids, session.traffic.clone());
+        let mut chunk =
+            Chunk::new(messages, receipt, session.origin.clone(), &self.intake.control.budget);
         chunk.received = received;
         _ = self.chunks.send(chunk);
     }
