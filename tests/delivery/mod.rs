@@ -6,6 +6,7 @@ mod faults;
 mod gateways;
 mod hazards;
 mod inserts;
+mod lost_leases;
 mod ordering;
 mod outages;
 mod profiles;

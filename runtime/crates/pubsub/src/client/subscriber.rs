@@ -56,8 +56,7 @@ impl Subscriber {
             .connect_timeout(Duration::from_secs(10))
             .http2_keep_alive_interval(Duration::from_secs(30))
             .keep_alive_timeout(Duration::from_secs(10))
-            // Large frames and windows cost far less CPU for each byte.
-            .max_frame_size(1 << 20)
+            // Large windows cost far less CPU for each byte.
             .initial_stream_window_size(4 << 20)
             .initial_connection_window_size(4 << 20)
             // Exactly-once delivery reports each failed ack id in the trailers.
@@ -107,7 +106,10 @@ impl Subscriber {
         const METHOD: &str = "/google.pubsub.v1.Subscriber/StreamingPull";
         let headers = self.headers(subscription).await?;
         let requests = requests.map(|request| grpc::encode(&request));
-        grpc::call(self.endpoint.connect_lazy(), METHOD, headers, requests).await
+        // Large frames save CPU too, but only a stream may have them: h2 then takes so few frames
+        // of trailers that a long list of refused ack ids would end the connection.
+        let channel = self.endpoint.clone().max_frame_size(1 << 20).connect_lazy();
+        grpc::call(channel, METHOD, headers, requests).await
     }
 
     async fn send(&self, method: &str, name: &str, request: Bytes) -> Result<Bytes, Status> {
