@@ -243,8 +243,8 @@ async fn an_interrupted_replay_marks_all_that_it_stored() -> Result<()> {
 async fn a_replay_that_is_quit_during_an_insert_doubles_nothing() -> Result<()> {
     let columns = format!("id UInt8, {IDENTITY}, slow UInt8 MATERIALIZED sleep(3)");
     let stack = mended_after_failing(&columns, 10).await?;
-    stack.grant(&[Need::AwaitInserts]).await?;
-    let mut replay = Rowmill::spawn(&mut stack.command(&["dlq", "replay"], IN_TABLE)?)?;
+    let config = format!("delivery = 'exactly-once'\n{IN_TABLE}");
+    let mut replay = Rowmill::spawn(&mut stack.command(&["dlq", "replay"], &config)?)?;
     // The first two are of no rows, and test the grants.
     let inserts = stack.proxy.traffic().inserts + 3;
     replay.until("the rows are sent", async || stack.proxy.traffic().inserts >= inserts).await?;
@@ -255,7 +255,7 @@ async fn a_replay_that_is_quit_during_an_insert_doubles_nothing() -> Result<()> 
     assert_contains(&replay.refusal().await?, &["not yet marked"]);
 
     stack.proxy.set_faults(|faults| faults.down = false);
-    assert!(dlq(&stack, &["replay"], IN_TABLE).await?.success);
+    assert!(dlq(&stack, &["replay"], &config).await?.success);
     assert_eq!(stack.sql("SELECT count() FROM events").await?, "10");
     Ok(())
 }

@@ -9,6 +9,7 @@ mod operator;
 mod pipeline;
 mod pubsub;
 mod push;
+mod rehearsal;
 mod sample_files;
 mod samples;
 mod support;

@@ -41,7 +41,7 @@ async fn check_shows_the_mapping_and_applies_what_exactly_once_needs() -> Result
             "dead will be created",
         ],
     );
-    assert_eq!(stack.sql("SHOW TABLES").await?, "events");
+    assert_eq!(stack.sql("SHOW TABLES").await?, "events\nrowmill_claims");
 
     stack.publish([r#"{"id":1,"at":0}"#])?;
     stack.drain(config).await?;
@@ -65,33 +65,21 @@ async fn check_fails_where_run_would_wait() -> Result<()> {
 #[tokio::test]
 async fn check_tests_the_grants_that_the_start_needs() -> Result<()> {
     let stack = Stack::new("id UInt8").await?;
-    for (config, need, advice) in [
-        (
-            DEAD_TABLE,
-            Need::CreateDeadLetterTable("dead"),
-            "run: GRANT SELECT, INSERT, CREATE TABLE ON",
-        ),
-        (
-            "push.allow_unauthenticated = true",
-            Need::AwaitInserts,
-            "GRANT SELECT ON system.processes",
-        ),
-    ] {
-        let denied = finish(&mut stack.command(&["check"], config)?).await?;
-        assert!(!denied.success);
-        assert_contains(&denied.stderr, &[advice]);
-        stack.grant(&[need]).await?;
-        assert!(finish(&mut stack.command(&["check"], config)?).await?.success);
-    }
+    let denied = finish(&mut stack.command(&["check"], DEAD_TABLE)?).await?;
+    assert!(!denied.success);
+    assert_contains(&denied.stderr, &["run: GRANT SELECT, INSERT, CREATE TABLE ON"]);
+    stack.grant(&[Need::CreateDeadLetterTable("dead")]).await?;
+    assert!(finish(&mut stack.command(&["check"], DEAD_TABLE)?).await?.success);
     Ok(())
 }
 
 #[tokio::test]
 async fn check_tests_the_grant_on_the_dead_letter_tables_engine() -> Result<()> {
     let stack = Stack::new("id UInt8").await?;
-    let mut grants = Need::CreateDeadLetterTable("dead").grants();
+    let mut grants =
+        [Need::Write("events"), Need::CreateDeadLetterTable("dead")].map(Need::grants).concat();
     grants.retain(|grant| !grant.starts_with("TABLE ENGINE"));
-    stack.database.change_user(|user| user.grants.extend(grants)).await?;
+    stack.database.change_user(|user| user.grants = grants).await?;
     let denied = finish(&mut stack.command(&["check"], DEAD_TABLE)?).await?;
     assert!(!denied.success);
     assert_contains(&denied.stderr, &["TABLE ENGINE ON ReplacingMergeTree"]);

@@ -13,7 +13,7 @@ use reqwest::RequestBuilder;
 use serde_json::json;
 
 use crate::support::keys::Key;
-use crate::support::{Need, Result, Rowmill, Stack, assert_contains, http_client, serve};
+use crate::support::{IDENTITY, Result, Rowmill, Stack, assert_contains, http_client, serve};
 
 const COLUMNS: &str = "id UInt32, _message_id String, _row_index UInt32, \
     _publish_time DateTime64(3, 'UTC'), _ordering_key String, _attributes Map(String, String)";
@@ -21,7 +21,6 @@ const OPEN: &str = "push.allow_unauthenticated = true\n";
 
 async fn stack(columns: &str) -> Result<Stack> {
     let stack = Stack::new(columns).await?;
-    stack.grant(&[Need::AwaitInserts]).await?;
     stack.forbid_pulling();
     Ok(stack)
 }
@@ -129,10 +128,6 @@ async fn only_googles_token_for_our_account_and_audience_gets_in() -> Result<()>
         &stack.run("[push]")?.refusal().await?,
         &["push.audience", "push.service_account"],
     );
-    assert_contains(
-        &stack.run(&format!("delivery = 'exactly-once'\n{OPEN}"))?.refusal().await?,
-        &["push may give", "at-least-once"],
-    );
 
     let (google, stranger) = (Key::generate()?, Key::generate()?);
     let published = google.published();
@@ -171,11 +166,13 @@ async fn only_googles_token_for_our_account_and_audience_gets_in() -> Result<()>
 
 /// The sender retries as Pub/Sub does, and now and then sends again what was acked.
 #[tokio::test]
-async fn one_replica_loses_and_doubles_nothing_through_faults() -> Result<()> {
+async fn nothing_is_lost_or_doubled_through_faults() -> Result<()> {
     const MESSAGES: usize = 1500;
     // The sleep keeps each insert running for a while after its sender is killed.
-    let stack = stack(&format!("{COLUMNS}, slow UInt8 MATERIALIZED sleep(0.3)")).await?;
-    let (mut rowmill, first_port) = start(&stack, OPEN).await?;
+    let stack =
+        stack(&format!("id UInt32, slow UInt8 MATERIALIZED sleep(0.3), {IDENTITY}")).await?;
+    let config = format!("delivery = 'exactly-once'\nclickhouse.insert_timeout = '4s'\n{OPEN}");
+    let (mut rowmill, first_port) = start(&stack, &config).await?;
     let (port, acked) = (AtomicU16::new(first_port), AtomicUsize::new(0));
     let ids = (0..MESSAGES).chain((0..MESSAGES).step_by(10));
     let send = stream::iter(ids).for_each_concurrent(100, async |id| {
@@ -203,7 +200,7 @@ async fn one_replica_loses_and_doubles_nothing_through_faults() -> Result<()> {
                     rowmill.signal(if kind == 2 { "KILL" } else { "TERM" }).await?;
                     rowmill.exit().await?;
                     let next;
-                    (rowmill, next) = start(&stack, OPEN).await?;
+                    (rowmill, next) = start(&stack, &config).await?;
                     port.store(next, Ordering::Relaxed);
                 }
             }

@@ -1,9 +1,8 @@
 # It has no dead-letter policy: one would count a ClickHouse outage against healthy messages.
 resource "google_pubsub_subscription" "source" {
-  project                      = var.project
-  name                         = coalesce(var.subscription, var.name)
-  topic                        = var.topic
-  enable_exactly_once_delivery = !local.is_push
+  project = var.project
+  name    = coalesce(var.subscription, var.name)
+  topic   = var.topic
   # For push, this is also how long a request may take.
   ack_deadline_seconds = local.is_push ? 600 : 60
 

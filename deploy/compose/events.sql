@@ -1,4 +1,4 @@
--- Repeats collapse by the key, so this is exactly-once whatever the emulator's subscription is.
+-- Repeats collapse by the key, so this is exactly-once with no identity columns.
 CREATE TABLE IF NOT EXISTS events (
     id UInt64,
     name String,

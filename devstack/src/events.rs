@@ -18,10 +18,12 @@ pub const COLUMNS: &str = "event_id UUID, ts DateTime64(3, 'UTC'), user_id UInt6
     country LowCardinality(String), user_agent String, duration_ms UInt32, price Float64, \
     is_mobile Bool, tags Array(String), props Map(String, String)";
 
-/// The columns and projection that exactly-once delivery needs in a table.
+/// The columns, projection and fence that exactly-once delivery needs in a table.
 pub const IDENTITY: &str = "_message_id String, _row_index UInt32, \
     _publish_time DateTime64(3, 'UTC'), PROJECTION rowmill_identity \
-    (SELECT _publish_time, _message_id, _row_index ORDER BY _publish_time)";
+    (SELECT _publish_time, _message_id, _row_index ORDER BY _publish_time), \
+    CONSTRAINT rowmill_fence CHECK NOT startsWith(getSetting('log_comment'), 'rowmill-until:') \
+    OR toUnixTimestamp(nowInBlock()) < toUInt64OrZero(substring(getSetting('log_comment'), 15))";
 
 pub fn create_table(name: &str) -> String {
     format!("CREATE TABLE {name} ({COLUMNS}) ENGINE = MergeTree ORDER BY ts")

@@ -73,7 +73,7 @@ pub fn propose(
 fn merge(mut columns: Vec<Column>, mut others: Vec<Column>) -> Vec<Column> {
     for (name, kind) in &mut columns {
         *kind = match others.iter().position(|(other, _)| other == name) {
-            Some(index) => kind.widened(&others.remove(index).1),
+            Some(index) => kind.merged(&others.remove(index).1),
             None => kind.clone().with_null(true),
         };
     }

@@ -35,16 +35,4 @@ impl Services {
         }
         Ok(Self { clickhouse, pubsub, subscriptions })
     }
-
-    /// What stops the source from keeping its half of exactly-once, if anything does.
-    pub fn source_obstacle(&self, config: &Config) -> Option<String> {
-        if config.push.is_some() {
-            return Some("push may give one message to two replicas at once; pull from an exactly-once subscription instead".into());
-        }
-        let Subscription { name, .. } =
-            self.subscriptions.iter().find(|each| !each.details.enable_exactly_once_delivery)?;
-        Some(format!(
-            "two replicas could hold one message of {name}; run `gcloud pubsub subscriptions update {name} --enable-exactly-once-delivery`"
-        ))
-    }
 }

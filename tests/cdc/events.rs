@@ -72,7 +72,7 @@ async fn rarer_types_are_exact_and_what_is_unknown_is_a_dead_letter() -> Result<
     );
     assert_eq!(stack.sql("SELECT id, _op FROM clicks").await?, "5\tc\n5\tc");
     assert_eq!(stack.sql("SELECT id, n FROM timed FINAL").await?, "1\t2");
-    assert_eq!(stack.sql("SHOW TABLES").await?, "clicks\nrare\ntimed");
+    assert_eq!(stack.sql("SHOW TABLES").await?, "clicks\nrare\nrowmill_claims\ntimed");
     let reasons = reasons(&stack).await?;
     assert_eq!(reasons.len(), 3, "{reasons:?}");
     for cause in ["column zoned", "ordering.enabled=true", "add.fields"] {

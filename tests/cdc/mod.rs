@@ -3,8 +3,10 @@
 mod captures;
 mod events;
 mod field_changes;
+mod lagging;
 mod managed;
 mod model;
+mod waiting;
 
 use std::io::{BufRead, BufReader};
 

@@ -81,7 +81,7 @@ async fn cost(stack: &Stack, label: &str, question: &str, batch: u64) -> Result<
     for _ in 0..3 {
         let query = format!("{question} SETTINGS use_query_condition_cache = 0 FORMAT JSONCompact");
         let answer: Value = serde_json::from_str(&stack.sql(&query).await?)?;
-        assert_eq!(answer["rows"], batch);
+        assert_eq!(answer["rows"], batch.min(2000), "the most that the first question lists");
         runs.push(Cost {
             rows_read: answer["statistics"]["rows_read"].as_u64().context("no count of rows")?,
             seconds: answer["statistics"]["elapsed"].as_f64().context("no time")?,

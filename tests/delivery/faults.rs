@@ -1,6 +1,5 @@
 //! Three replicas, a fan-out transform and a materialized view, under seeded faults that overlap.
-//!
-//! Leases expire only by their deadlines here: ending one early would break Pub/Sub's own promise.
+//! The subscription is a plain one, and the server is killed too.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use futures_util::future::{try_join, try_join_all};
-use rowmill_devstack::clickhouse::{Exception, Faults, Proxy};
+use rowmill_devstack::clickhouse::{Exception, Faults, Proxy, Version};
 use rowmill_devstack::pubsub;
 use tokio::time::sleep;
 
@@ -33,7 +32,9 @@ enum ReplicaFault {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum PubsubFault {
+enum SharedFault {
+    ServerKill,
+    EarlyRedelivery,
     LostAcks,
     FailingAcks,
     StreamReset,
@@ -51,12 +52,14 @@ const REPLICA_FAULTS: [(ReplicaFault, usize); 7] = [
     (ReplicaFault::ClickHouseDown, 8),
     (ReplicaFault::TooManyParts, 6),
 ];
-const PUBSUB_FAULTS: [(PubsubFault, usize); 5] = [
-    (PubsubFault::LostAcks, 25),
-    (PubsubFault::FailingAcks, 25),
-    (PubsubFault::StreamReset, 20),
-    (PubsubFault::DeadLetterTopicDown, 15),
-    (PubsubFault::NoRenewalsPastTheLease, 1),
+const SHARED_FAULTS: [(SharedFault, usize); 7] = [
+    (SharedFault::ServerKill, 3),
+    (SharedFault::EarlyRedelivery, 25),
+    (SharedFault::LostAcks, 25),
+    (SharedFault::FailingAcks, 25),
+    (SharedFault::StreamReset, 20),
+    (SharedFault::DeadLetterTopicDown, 15),
+    (SharedFault::NoRenewalsPastTheLease, 1),
 ];
 
 #[tokio::test]
@@ -72,16 +75,16 @@ async fn each_row_is_stored_once_through_a_thousand_faults() -> Result<()> {
 
 async fn run(seed: u64, faults: usize) -> Result<()> {
     let (stack, mut rng, started) =
-        (stack_with_view().await?, Rng::with_seed(seed), Instant::now());
+        (stack_with_view(Version::Local).await?, Rng::with_seed(seed), Instant::now());
     let of_replicas = plan(&REPLICA_FAULTS, faults / 2, &mut rng);
-    let of_pubsub = plan(&PUBSUB_FAULTS, faults - of_replicas.len(), &mut rng);
+    let of_services = plan(&SHARED_FAULTS, faults - of_replicas.len(), &mut rng);
     let mut replicas = try_join_all((0..REPLICAS).map(|_| Replica::start(&stack))).await?;
 
     let lanes = replicas.iter_mut().zip(of_replicas.chunks(of_replicas.len().div_ceil(REPLICAS)));
     let lanes = try_join_all(lanes.map(|(replica, faults)| replica.suffer(faults, rng.fork())));
     let published = Cell::new(0);
     tokio::select! {
-        result = try_join(lanes, disturb_pubsub(&stack, &of_pubsub, rng)) => drop(result?),
+        result = try_join(lanes, disturb_services(&stack, &of_services, rng)) => drop(result?),
         result = publish(&stack, &published) => result?,
     }
     stack.settle(&mut replicas[0].process).await?;
@@ -91,12 +94,14 @@ async fn run(seed: u64, faults: usize) -> Result<()> {
 
     let mut tally = BTreeMap::<_, usize>::new();
     let names = of_replicas.iter().map(|fault| format!("{fault:?}"));
-    for name in names.chain(of_pubsub.iter().map(|fault| format!("{fault:?}"))) {
+    for name in names.chain(of_services.iter().map(|fault| format!("{fault:?}"))) {
         *tally.entry(name).or_default() += 1;
     }
     println!("seed {seed}, {:.0?}: {tally:#?}\n{:#?}", started.elapsed(), stack.counters());
     assert!(stack.counters().redeliveries > 0);
-    verify(&stack, published.get()).await
+    let logs: String =
+        replicas.iter().map(|it| it.earlier_logs.clone() + &it.process.log()).collect();
+    verify(&stack, published.get(), &logs).await
 }
 
 /// Every kind once and the rest by weight, in a random order.
@@ -124,22 +129,37 @@ async fn publish(stack: &Stack, count: &Cell<u64>) -> Result<()> {
     }
 }
 
-async fn verify(stack: &Stack, messages: u64) -> Result<()> {
+/// SQL for whether a warning about the view covers a row of `events`.
+fn is_warned_of(logs: &str) -> String {
+    let ranges = logs.split("published from ").skip(1).filter_map(|rest| {
+        let (first, rest) = rest.split_once(" to ")?;
+        let last = &rest[..=rest.find('Z')?];
+        let [first, last] =
+            [first, last].map(|time| format!("parseDateTime64BestEffort('{time}', 3)"));
+        Some(format!(" OR _publish_time BETWEEN {first} AND {last}"))
+    });
+    format!("0{}", BTreeSet::from_iter(ranges).into_iter().collect::<String>())
+}
+
+async fn verify(stack: &Stack, messages: u64, logs: &str) -> Result<()> {
     let expected = format!(
         "SELECT number AS id, toUInt32(arrayJoin(range(1 + id % {MOST_ROWS}))) AS n
         FROM numbers({messages}) WHERE id % {BAD_EVERY} != 0"
     );
-    for table in ["events", "copies"] {
+    let warned_of = format!("SELECT id FROM events WHERE {}", is_warned_of(logs));
+    for (table, excused) in [("events", "0".into()), ("copies", format!("id IN ({warned_of})"))] {
         let query = format!(
-            "SELECT countIf(surplus < 0), countIf(surplus > 0) FROM (
-                SELECT sum(sign) AS surplus
+            "SELECT countIf(surplus < 0), countIf(surplus > 0), countIf(surplus != 0 AND NOT ({excused})) FROM (
+                SELECT id, sum(sign) AS surplus
                 FROM (SELECT id, n, 1 AS sign FROM {table} UNION ALL SELECT id, n, -1 FROM ({expected}))
                 GROUP BY id, n)"
         );
         let rows = stack.sql(&format!("SELECT count() FROM {table}")).await?;
         let wrong = stack.sql(&query).await?;
-        println!("{table}: {rows} rows of {messages} messages; missing and doubled: {wrong}");
-        assert_eq!(wrong, "0\t0");
+        println!(
+            "{table}: {rows} rows of {messages} messages; missing, doubled, and unwarned: {wrong}"
+        );
+        assert!(wrong.ends_with("\t0"));
     }
     let letters = stack.dead_letters().await?;
     let dead: BTreeSet<_> = letters.iter().map(|letter| letter.data.to_vec()).collect();
@@ -149,16 +169,22 @@ async fn verify(stack: &Stack, messages: u64) -> Result<()> {
     Ok(())
 }
 
-async fn disturb_pubsub(stack: &Stack, faults: &[PubsubFault], mut rng: Rng) -> Result<()> {
+async fn disturb_services(stack: &Stack, faults: &[SharedFault], mut rng: Rng) -> Result<()> {
     for fault in faults {
         let mut length = Duration::from_millis(rng.u64(200..1200));
         let mut switches = pubsub::Faults::default();
         match fault {
-            PubsubFault::LostAcks => switches.forget_acks = 0.3,
-            PubsubFault::FailingAcks => switches.fail_acks = 0.3,
-            PubsubFault::StreamReset => stack.pubsub.reset_streams(),
-            PubsubFault::DeadLetterTopicDown => switches.refuse_publish = true,
-            PubsubFault::NoRenewalsPastTheLease => {
+            SharedFault::ServerKill => {
+                let server = stack.database.server()?;
+                server.kill().await?;
+                server.start().await?;
+            }
+            SharedFault::EarlyRedelivery => stack.pubsub.expire_leases(),
+            SharedFault::LostAcks => switches.forget_acks = 0.3,
+            SharedFault::FailingAcks => switches.fail_acks = 0.3,
+            SharedFault::StreamReset => stack.pubsub.reset_streams(),
+            SharedFault::DeadLetterTopicDown => switches.refuse_publish = true,
+            SharedFault::NoRenewalsPastTheLease => {
                 switches.deny_deadline_changes = true;
                 length = PAST_THE_LEASE;
             }
@@ -175,12 +201,18 @@ struct Replica<'a> {
     stack: &'a Stack,
     proxy: Proxy,
     process: Rowmill,
+    earlier_logs: String,
 }
 
 impl<'a> Replica<'a> {
     async fn start(stack: &'a Stack) -> Result<Self> {
         let proxy = Proxy::start(stack.database.url()).await?;
-        Ok(Self { process: Self::spawn(stack, &proxy).await?, stack, proxy })
+        Ok(Self {
+            process: Self::spawn(stack, &proxy).await?,
+            stack,
+            proxy,
+            earlier_logs: String::new(),
+        })
     }
 
     async fn spawn(stack: &Stack, proxy: &Proxy) -> Result<Rowmill> {
@@ -243,6 +275,7 @@ impl<'a> Replica<'a> {
     async fn restart(&mut self, signal: &str) -> Result<()> {
         self.process.signal(signal).await?;
         self.process.exit().await?;
+        self.earlier_logs += &self.process.log();
         self.process = Self::spawn(self.stack, &self.proxy).await?;
         Ok(())
     }

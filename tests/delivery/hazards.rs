@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
+use rowmill_devstack::clickhouse::Version;
+
 use super::{
     EXACTLY_ONCE, MERGE_TREE, PAST_THE_LEASE, PLAIN, WINDOW, assert_once, begin_insert, events,
-    exactly_once, fan_out, stack, stack_with_view, start,
+    exactly_once, fan_out, stack, stack_with_view, start, until_rows,
 };
-use crate::support::{Need, Result, Rowmill, Stack};
+use crate::support::{Need, Result, Rowmill, Stack, assert_contains};
 
 const FAN_OUT: &str = r#"{"n":0,"rows":9,"id":1}"#;
-
-async fn until_rows(stack: &Stack, rowmill: &mut Rowmill, rows: u64) -> Result<()> {
-    let count = async || stack.sql("SELECT count() FROM events").await.unwrap_or_default();
-    rowmill.until("the rows are stored", async || count().await == rows.to_string()).await
-}
 
 /// Lets messages whose acks are being lost come once more, and then be acked.
 async fn redeliver(stack: &Stack, rowmill: &mut Rowmill) -> Result<()> {
@@ -38,41 +35,6 @@ async fn an_insert_that_outlives_its_answer_is_settled_before_the_table_is_asked
 }
 
 #[tokio::test]
-async fn the_leases_of_a_killed_replica_outlast_its_insert() -> Result<()> {
-    let stack = stack(EXACTLY_ONCE, MERGE_TREE).await?;
-    let mut first = start(&stack, &exactly_once("")).await?;
-    begin_insert(&stack, &mut first, 0..100, Duration::from_secs(3)).await?;
-    first.signal("KILL").await?;
-    stack.drain(&exactly_once("")).await?;
-
-    assert_eq!(stack.counters().redeliveries, 100);
-    assert_once(&stack, "events", 100).await
-}
-
-#[tokio::test]
-async fn a_replica_that_wakes_after_its_leases_ran_out_inserts_nothing() -> Result<()> {
-    let stack = stack(EXACTLY_ONCE, &format!("{MERGE_TREE} {WINDOW}")).await?;
-    stack.grant(&[Need::SeeViews]).await?;
-    // With a view, a failed insert is sent again unasked, so that only its leases can stop it.
-    stack.sql("CREATE MATERIALIZED VIEW sink ENGINE = Null AS SELECT id FROM events").await?;
-    let mut sleeper = start(&stack, &exactly_once("")).await?;
-    let error = rowmill_devstack::clickhouse::Exception::too_many_parts();
-    stack.proxy.set_faults(|faults| faults.fail_inserts = Some(error));
-    stack.publish(events(0..100))?;
-    sleeper.until_logged("Too many parts").await?;
-    sleeper.signal("STOP").await?;
-    // Or its streams would take the redeliveries.
-    stack.pubsub.reset_streams();
-    stack.proxy.set_faults(|faults| faults.fail_inserts = None);
-    stack.drain(&exactly_once("")).await?;
-
-    sleeper.signal("CONT").await?;
-    sleeper.until_logged("leases ran out").await?;
-    assert!(sleeper.terminate().await?.success());
-    assert_once(&stack, "events", 100).await
-}
-
-#[tokio::test]
 async fn two_copies_in_one_batch_give_one_row() -> Result<()> {
     // With no identity columns to ask, and a batch that ends only once it has both copies.
     let stack = Stack::new("id UInt64, n UInt32").await?;
@@ -91,13 +53,15 @@ async fn two_copies_in_one_batch_give_one_row() -> Result<()> {
 async fn a_replica_that_lags_is_synced_before_it_is_asked() -> Result<()> {
     let stack = stack(EXACTLY_ONCE, MERGE_TREE).await?;
     stack.grant(&[Need::SyncReplica("events")]).await?;
+    // Creates the table of claims, which will then pass for a replicated one too.
+    start(&stack, &exactly_once("")).await?.terminate().await?;
     let alter = format!("ALTER TABLE {}.events", stack.database.name());
     let catch_up = Some(format!("{alter} ATTACH PARTITION tuple()"));
     stack.proxy.set_faults(|faults| faults.sync_replica_with = catch_up);
     let mut rowmill = start(&stack, &exactly_once("")).await?;
     stack.pubsub.set_faults(|faults| faults.forget_acks = 1.0);
     stack.publish(events(0..100))?;
-    until_rows(&stack, &mut rowmill, 100).await?;
+    until_rows(&stack, &mut rowmill, "events", 100).await?;
     stack.sql(&format!("{alter} DETACH PARTITION tuple()")).await?;
     redeliver(&stack, &mut rowmill).await?;
 
@@ -105,17 +69,21 @@ async fn a_replica_that_lags_is_synced_before_it_is_asked() -> Result<()> {
     assert_once(&stack, "events", 100).await
 }
 
+/// No rehearsal evaluates a projection, so the view fails only in the real insert.
+const BREAK_COPIES: &str =
+    "ALTER TABLE copies ADD PROJECTION broken (SELECT n, sum(throwIf(id >= 50)) GROUP BY n)";
+
 #[tokio::test]
 async fn a_failed_view_is_fed_by_sending_the_block_again() -> Result<()> {
-    let stack = stack_with_view().await?;
-    stack.sql("ALTER TABLE copies ADD CONSTRAINT broken CHECK id < 50").await?;
+    let stack = stack_with_view(Version::Current).await?;
+    stack.sql(BREAK_COPIES).await?;
     let mut rowmill = start(&stack, &exactly_once("")).await?;
     stack.publish(events(0..100))?;
-    rowmill.until_logged("in the materialized view").await?;
+    rowmill.until_logged("the materialized view").await?;
     rowmill.until("it has tried again", async || stack.proxy.traffic().inserts > 4).await?;
     assert_eq!(stack.counters().acked, 0);
 
-    stack.sql("ALTER TABLE copies DROP CONSTRAINT broken").await?;
+    stack.sql("ALTER TABLE copies DROP PROJECTION broken").await?;
     stack.settle(&mut rowmill).await?;
     assert_once(&stack, "events", 100).await?;
     assert_once(&stack, "copies", 100).await?;
@@ -124,16 +92,17 @@ async fn a_failed_view_is_fed_by_sending_the_block_again() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_view_that_cannot_be_fed_without_doubling_is_reported() -> Result<()> {
-    let stack = stack(PLAIN, MERGE_TREE).await?;
-    stack.grant(&[Need::SeeViews]).await?;
-    // Slow, so that the table has its rows by the time that the view fails.
-    let select = "SELECT throwIf(id + sleep(1) >= 0) AS never FROM events";
-    stack.sql(&format!("CREATE MATERIALIZED VIEW broken ENGINE = Null AS {select}")).await?;
+async fn a_view_that_a_killed_replica_may_not_have_fed_is_named() -> Result<()> {
+    let stack = stack_with_view(Version::Current).await?;
+    stack.sql(BREAK_COPIES).await?;
+    let mut first = start(&stack, &exactly_once("")).await?;
     stack.publish(events(0..100))?;
-    let rowmill = stack.drain("").await?;
+    first.until_logged("the materialized view").await?;
+    first.signal("KILL").await?;
+    stack.sql("ALTER TABLE copies DROP PROJECTION broken").await?;
+    let second = stack.drain(&exactly_once("")).await?;
 
-    assert!(rowmill.log().contains("materialized views may lack these messages"));
+    assert_contains(&second.log(), &["check the views", "copier", "published from 20"]);
     assert_once(&stack, "events", 100).await
 }
 
@@ -145,7 +114,7 @@ async fn a_swapped_module_doubles_no_row_of_a_redelivered_message() -> Result<()
     let before = stack.proxy.traffic().inserts;
     stack.pubsub.set_faults(|faults| faults.forget_acks = 1.0);
     stack.publish([FAN_OUT])?;
-    until_rows(&stack, &mut old, 9).await?;
+    until_rows(&stack, &mut old, "events", 9).await?;
     old.terminate().await?;
     assert_eq!(stack.proxy.traffic().inserts, before + 1, "a message's rows go in one insert");
 
@@ -161,7 +130,7 @@ async fn a_partly_written_insert_is_completed() -> Result<()> {
     let mut rowmill = start(&stack, &exactly_once(&fan_out(&stack)?)).await?;
     stack.pubsub.set_faults(|faults| faults.forget_acks = 1.0);
     stack.publish([FAN_OUT])?;
-    until_rows(&stack, &mut rowmill, 9).await?;
+    until_rows(&stack, &mut rowmill, "events", 9).await?;
     // As if the server had died between the insert's two partitions.
     stack.sql("ALTER TABLE events DROP PARTITION 1").await?;
     redeliver(&stack, &mut rowmill).await?;
@@ -186,20 +155,12 @@ async fn acks_that_fail_for_longer_than_the_lease_cause_no_redelivery() -> Resul
 #[tokio::test]
 async fn a_message_that_fits_only_after_an_alter_reaches_each_of_its_tables() -> Result<()> {
     let stack = stack(PLAIN, MERGE_TREE).await?;
-    stack.grant(&[Need::Write("other"), Need::SeeViews]).await?;
-    let narrow = format!("(id UInt8, n UInt32) ENGINE = {MERGE_TREE} {WINDOW}");
-    stack.sql(&format!("CREATE TABLE other {narrow}")).await?;
-    let select = "SELECT throwIf(id >= 0) AS never FROM other";
-    stack.sql(&format!("CREATE MATERIALIZED VIEW broken ENGINE = Null AS {select}")).await?;
+    stack.grant(&[Need::Write("other")]).await?;
+    stack.sql("CREATE TABLE other (id UInt8, n UInt32) ENGINE = MergeTree ORDER BY n").await?;
+    let mut rowmill =
+        start(&stack, &format!("clickhouse.tables = 'other'\n{}", fan_out(&stack)?)).await?;
+    stack.sql("ALTER TABLE other MODIFY COLUMN id UInt64").await?;
     stack.publish([1, 300].map(|id| format!(r#"{{"n":0,"copy":1,"id":{id}}}"#)))?;
-    let mut rowmill = stack.run(&format!("clickhouse.tables = 'other'\n{}", fan_out(&stack)?))?;
-    // `events` has the first message by now, and the second is due to be dead-lettered.
-    rowmill.until_logged("in the materialized view").await?;
-    rowmill.signal("STOP").await?;
-    stack.sql("CREATE TABLE wide (id UInt64, n UInt32) ENGINE = MergeTree ORDER BY id").await?;
-    stack.sql("RENAME TABLE other TO narrow, wide TO other").await?;
-    stack.sql("DROP VIEW broken").await?;
-    rowmill.signal("CONT").await?;
     stack.settle(&mut rowmill).await?;
 
     assert_once(&stack, "events", 2).await?;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use rowmill_devstack::clickhouse::{Proxy, Version};
 
 use super::{
-    MERGE_TREE, PLAIN, SHORT_LEASE, WINDOW, assert_a_lost_reply_doubles_nothing, assert_once,
-    events, stack, start,
+    MERGE_TREE, PLAIN, WINDOW, assert_a_lost_reply_doubles_nothing, assert_once, events, stack,
+    start,
 };
 use crate::support::{Result, Stack, attribute};
 
@@ -58,7 +58,7 @@ async fn an_insert_with_a_quorum_is_repeated_until_it_is_confirmed() -> Result<(
 async fn in_the_cloud_an_unanswered_insert_is_waited_out() -> Result<()> {
     let stack = stack(PLAIN, MERGE_TREE).await?;
     stack.proxy.set_faults(|faults| faults.pass_for_cloud = true);
-    let mut rowmill = start(&stack, SHORT_LEASE).await?;
+    let mut rowmill = start(&stack, "clickhouse.insert_timeout = '4s'").await?;
     stack.proxy.set_faults(|faults| faults.lose_insert_replies = 1);
     let published = Instant::now();
     stack.publish(events(0..1))?;
@@ -144,7 +144,10 @@ async fn inserts_carry_the_safety_settings_and_the_configured_ones() -> Result<(
 async fn several_urls_fail_over() -> Result<()> {
     let stack = stack(PLAIN, MERGE_TREE).await?;
     let (first, second) = (&stack.proxy, Proxy::start(stack.database.url()).await?);
-    let urls = format!("{SHORT_LEASE}clickhouse.url = {:?}", [first.url(), second.url()]);
+    let urls = format!(
+        "clickhouse.insert_timeout = '4s'\nclickhouse.url = {:?}",
+        [first.url(), second.url()]
+    );
     first.set_faults(|faults| faults.down = true);
     let mut rowmill = start(&stack, &urls).await?;
     first.set_faults(|faults| faults.down = false);

@@ -1,17 +1,23 @@
 //! Nothing lost and nothing doubled, whatever fails. `docs/guarantees.md` states what these check.
 
+mod admission;
+mod blame;
 mod check_cost;
+mod claims;
 mod crashes;
 mod faults;
 mod gateways;
 mod hazards;
 mod inserts;
+mod lanes;
 mod lost_leases;
 mod ordering;
 mod outages;
 mod profiles;
 mod refusals;
+mod requests;
 mod shutdown;
+mod views;
 mod windows;
 
 use std::ops::Range;
@@ -23,20 +29,21 @@ use rowmill_devstack::pubsub::SubscriptionOptions;
 use crate::support::{Need, Result, Rowmill, Stack};
 
 const COLUMNS: &str = "id UInt64, n UInt32, \
-    _message_id String, _row_index UInt32, _publish_time DateTime64(3, 'UTC')";
+    _message_id String, _row_index UInt32, _publish_time DateTime64(3, 'UTC'), \
+    CONSTRAINT rowmill_fence CHECK NOT startsWith(getSetting('log_comment'), 'rowmill-until:') \
+    OR toUnixTimestamp(nowInBlock()) < toUInt64OrZero(substring(getSetting('log_comment'), 15))";
 const WINDOW: &str = "SETTINGS non_replicated_deduplication_window = 10000";
 const MERGE_TREE: &str = "MergeTree ORDER BY id";
 const PLAIN: SubscriptionOptions = SubscriptionOptions { exactly_once: false, ordered: false };
 const EXACTLY_ONCE: SubscriptionOptions =
     SubscriptionOptions { exactly_once: true, ordered: false };
 
-/// The shortest lease that rowmill takes, and a wait that outlasts it.
-const SHORT_LEASE: &str = "clickhouse.insert_timeout = '4s'\n";
+/// A wait that outlasts the first lease, and a claim under [`exactly_once`].
 const PAST_THE_LEASE: Duration = Duration::from_secs(12);
 
-/// A config that demands exactly-once delivery, with the shortest lease.
+/// A config that demands exactly-once delivery, with claims that expire soon.
 fn exactly_once(more: &str) -> String {
-    format!("delivery = 'exactly-once'\n{SHORT_LEASE}{more}")
+    format!("delivery = 'exactly-once'\nclickhouse.insert_timeout = '4s'\n{more}")
 }
 
 /// `events` has the identity columns, and `engine` is all that follows `ENGINE =`.
@@ -51,9 +58,9 @@ async fn stack_on(version: Version, options: SubscriptionOptions, engine: &str) 
 }
 
 /// A stack whose `events` feed the table `copies` through a materialized view.
-async fn stack_with_view() -> Result<Stack> {
+async fn stack_with_view(version: Version) -> Result<Stack> {
     let engine = format!("{MERGE_TREE} {WINDOW}");
-    let stack = stack(EXACTLY_ONCE, &engine).await?;
+    let stack = stack_on(version, PLAIN, &engine).await?;
     stack.grant(&[Need::SeeViews]).await?;
     stack.sql(&format!("CREATE TABLE copies (id UInt64, n UInt32) ENGINE = {engine}")).await?;
     stack.sql("CREATE MATERIALIZED VIEW copier TO copies AS SELECT id, n FROM events").await?;
@@ -107,6 +114,12 @@ async fn assert_once(stack: &Stack, table: &str, rows: u64) -> Result<()> {
     let counts = stack.sql(&format!("SELECT count(), uniqExact(id, n) FROM {table}")).await?;
     assert_eq!(counts, format!("{rows}\t{rows}"), "rows, and distinct rows, in {table}");
     Ok(())
+}
+
+async fn until_rows(stack: &Stack, rowmill: &mut Rowmill, table: &str, rows: u64) -> Result<()> {
+    let query = format!("SELECT count() FROM {table}");
+    let is_stored = async || stack.sql(&query).await.is_ok_and(|count| count == rows.to_string());
+    rowmill.until("the rows are stored", is_stored).await
 }
 
 async fn assert_a_lost_reply_doubles_nothing(stack: &Stack) -> Result<()> {

@@ -2,9 +2,7 @@
 
 use rowmill_devstack::clickhouse::Version;
 
-use super::{
-    EXACTLY_ONCE, MERGE_TREE, PLAIN, assert_once, events, exactly_once, follow_advice, stack,
-};
+use super::{EXACTLY_ONCE, MERGE_TREE, assert_once, events, exactly_once, follow_advice, stack};
 use crate::support::{Need, Result, Stack};
 
 async fn refusal(stack: &Stack, config: &str) -> Result<String> {
@@ -54,16 +52,6 @@ async fn the_printed_statements_make_the_start_succeed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_plain_subscription_is_refused() -> Result<()> {
-    let stack = stack(PLAIN, MERGE_TREE).await?;
-    let name = &stack.subscription;
-    let command =
-        format!("gcloud pubsub subscriptions update {name} --enable-exactly-once-delivery");
-    assert!(refusal(&stack, "").await?.contains(&command));
-    Ok(())
-}
-
-#[tokio::test]
 async fn engines_that_do_not_keep_their_rows_are_refused() -> Result<()> {
     for engine in ["Null", "SummingMergeTree ORDER BY id"] {
         let log = refusal(&stack(EXACTLY_ONCE, engine).await?, "").await?;
@@ -74,7 +62,7 @@ async fn engines_that_do_not_keep_their_rows_are_refused() -> Result<()> {
 
 #[tokio::test]
 async fn a_view_whose_table_cannot_be_seen_is_refused() -> Result<()> {
-    let stack = super::stack_with_view().await?;
+    let stack = super::stack_with_view(Version::Current).await?;
     for on_target in ["USAGE", "SHOW TABLES"] {
         let mut grants = Need::Write("events").grants();
         grants.push("SHOW COLUMNS ON DATABASE.copier".into());

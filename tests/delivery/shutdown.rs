@@ -21,7 +21,8 @@ async fn it_flushes_and_waits_for_its_acks() -> Result<()> {
 
 #[tokio::test]
 async fn with_an_insert_hung_it_hands_back_only_what_it_has_not_started() -> Result<()> {
-    let stack = stack(EXACTLY_ONCE, MERGE_TREE).await?;
+    // Such a table has one insert at a time.
+    let stack = stack(EXACTLY_ONCE, "ReplacingMergeTree ORDER BY id").await?;
     let mut rowmill = start(&stack, "flush = { max_rows = 100, max_delay = '100s' }").await?;
     begin_insert(&stack, &mut rowmill, 0..450, Duration::from_secs(600)).await?;
     let signalled = Instant::now();

@@ -117,7 +117,7 @@ async fn both_modes_plan_a_pipeline_that_rowmill_accepts() -> Result<()> {
     let (pull, push) = (&plans["pull"], &plans["push"]);
 
     checked_variables(only(pull, "google_cloud_run_v2_worker_pool")).await?;
-    assert_eq!(only(pull, "google_pubsub_subscription")["enable_exactly_once_delivery"], true);
+    assert_eq!(only(pull, "google_pubsub_subscription")["ack_deadline_seconds"], 60);
     assert_eq!(
         grants(pull),
         [

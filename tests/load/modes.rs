@@ -25,7 +25,6 @@ async fn stall(loader: &Loader, words: &str, table: &str) -> Result<Rowmill> {
 #[tokio::test]
 async fn a_killed_load_resumes_and_a_changed_file_is_new() -> Result<()> {
     let mut loader = Loader::new("id UInt32, name String").await?;
-    loader.stack.grant(&[Need::AwaitInserts]).await?;
     loader.write("a.jsonl", numbered(0..20_000))?;
     loader.settings = "flush.max_rows = 50".into();
     let mut rowmill = stall(&loader, "a.jsonl", "events").await?;
@@ -43,6 +42,26 @@ async fn a_killed_load_resumes_and_a_changed_file_is_new() -> Result<()> {
     loader.write("b.jsonl", numbered(20_000..20_002))?;
     loader.load("b.jsonl b.jsonl").await?.expect([2, 2, 0, 0, 0]).says("same content");
     assert_eq!(loader.sql(COUNTS).await?, "20002\t20002");
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_loads_of_one_file_at_once_store_each_row_once() -> Result<()> {
+    let mut loader = Loader::new("id UInt32, name String").await?;
+    loader.write("a.jsonl", numbered(0..5000))?;
+    loader.settings = "flush.max_rows = 500".into();
+    loader
+        .stack
+        .proxy
+        .set_faults(|faults| faults.insert_latency = std::time::Duration::from_millis(300));
+    let mut loads = Vec::new();
+    for mut command in [loader.command("a.jsonl")?, loader.command("a.jsonl")?] {
+        loads.push(Rowmill::spawn(&mut command)?);
+    }
+    for load in &mut loads {
+        assert!(load.exit().await?.success());
+    }
+    assert_eq!(loader.sql(COUNTS).await?, "5000\t5000");
     Ok(())
 }
 

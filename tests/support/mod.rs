@@ -15,8 +15,9 @@ pub use self::access::{Need, Resource, login};
 pub use self::process::{Finished, Rowmill, finish};
 pub use self::stack::{Stack, attribute};
 
-pub const IDENTITY: &str =
-    "_message_id String, _row_index UInt32, _publish_time DateTime64(3, 'UTC')";
+pub const IDENTITY: &str = "_message_id String, _row_index UInt32, _publish_time DateTime64(3, 'UTC'), \
+    CONSTRAINT rowmill_fence CHECK NOT startsWith(getSetting('log_comment'), 'rowmill-until:') \
+    OR toUnixTimestamp(nowInBlock()) < toUInt64OrZero(substring(getSetting('log_comment'), 15))";
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A module that `cargo xtask transforms` built, from `transforms/` or `tests/guests/`.

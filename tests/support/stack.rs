@@ -16,7 +16,7 @@ use super::{Need, Resource, Rowmill};
 
 /// rowmill reads `subscription`, and writes through `proxy` to the table `events`.
 ///
-/// It has the grants and the roles for that, and for dead letters on `dead_topic`, and no others.
+/// It has the grants and the roles for that, for claims and for dead letters on `dead_topic`, and no others.
 pub struct Stack {
     pub pubsub: Server,
     pub database: Database,
@@ -59,7 +59,8 @@ impl Stack {
     }
 
     async fn with(version: Version, options: SubscriptionOptions, need: Need<'_>) -> Result<Self> {
-        let database = Database::create_on(version, Some(User::new(need.grants()))).await?;
+        let user = User::new([need.grants(), Need::Claims.grants()].concat());
+        let database = Database::create_on(version, Some(user)).await?;
         let pubsub = Server::start().await?;
         let client = pubsub.client();
         let (topic, dead_topic) =

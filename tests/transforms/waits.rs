@@ -44,7 +44,7 @@ fn mill(micros: &[u32], recipe: &Recipe) -> (Output, Duration) {
     let messages: Vec<_> = micros.iter().map(|micros| message(*micros, 0)).collect();
     let (mut mill, started) = (Mill::new(Limits::NONE, Telemetry::unexported()), ThreadTime::now());
     let output = mill.run(&messages, recipe).pop().unwrap();
-    assert_eq!(output.fingerprints.len(), messages.len());
+    assert_eq!(output.messages, messages.len());
     (output, started.elapsed())
 }
 

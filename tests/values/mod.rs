@@ -1,5 +1,6 @@
 //! Every value is stored exactly, or its message is a dead letter that says why.
 
+mod altered_types;
 mod avro;
 mod cases;
 mod changing_tables;
@@ -11,6 +12,7 @@ mod random;
 mod rejected_rows;
 mod round_trip;
 mod type_names;
+mod unfit_places;
 
 use crate::support::{Result, Stack, attribute};
 

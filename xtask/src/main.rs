@@ -22,6 +22,7 @@ Usage: cargo xtask COMMAND
   bench [ARGS]      Time the draining of backlogs: [--messages N] [--runs N] [--only NAME,NAME]
   bench WHAT [ARGS] Measure latency, idle, server, commands, load or load-memory; see --help
   faults [SEED]     Put three replicas through 1,000 faults, and count the rows
+  simulate [N]      Run a million seeded schedules of faults, or N, against a model of the server
   check-cost        Measure the check for duplicates on a table of 100 million rows
   transforms        Build transforms/NAME into target/transforms/NAME.wasm
   setup             Install the tools that tests need into .tools/
@@ -64,6 +65,11 @@ fn main() -> Result<()> {
         "faults" => {
             shell.set_var("FAULT_SEED", args.next().unwrap_or("1".into()));
             long_test(&shell, "delivery::faults")?;
+        }
+        "simulate" => {
+            shell.set_var("SIMULATE", format!("0..{}", args.next().unwrap_or("1000000".into())));
+            cmd!(shell, "cargo test --release --package rowmill-engine simulation -- --nocapture")
+                .run()?;
         }
         "check-cost" => long_test(&shell, "delivery::check_cost")?,
         "transforms" => {

@@ -41,7 +41,7 @@ impl Stack {
             }
             None => client.create_topic("events").await?,
         };
-        let options = SubscriptionOptions { exactly_once: scenario.exactly_once, ordered: false };
+        let options = SubscriptionOptions::default();
         let dead_topic = client.create_topic("dead").await?;
         Ok(Self {
             subscription: client.create_subscription("events", &topic, options).await?,

@@ -19,6 +19,8 @@ use crate::loopback::{self, Listener};
 use crate::wait::delay;
 
 const EXCEPTION_CODE: &str = "X-ClickHouse-Exception-Code";
+/// Its inserts and reads are not counted as inserts or queries, and meet none of their faults.
+const CLAIMS: &str = "`rowmill_claims`";
 const ACCESS_DENIED: &str = "497";
 
 type Parameters = BTreeMap<String, String>;
@@ -32,6 +34,8 @@ pub struct Faults {
     pub hang: bool,
     /// Each request reaches the server this much later.
     pub latency: Duration,
+    /// Each insert reaches it later still, whether or not its client is still there.
+    pub insert_latency: Duration,
     /// The next so many inserts run, and then their connections are dropped. Counts down.
     pub lose_insert_replies: usize,
     /// The next insert runs on the server for this long before it writes, whatever its time limit
@@ -148,12 +152,18 @@ impl Relay {
         let parameters: Parameters =
             form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let statement = parameters.get("query").map(String::as_bytes);
-        let is_discarded = self.faults().discard_inserts && statement.is_some_and(is_insert);
+        let is_rows = statement.is_some_and(|it| is_insert(it) && !mentions(it, CLAIMS));
+        let is_discarded = self.faults().discard_inserts && is_rows;
         let request = self.readdress(request, !is_discarded).await?;
         if self.faults().hang {
             return pending().await;
         }
-        match is_insert(statement.unwrap_or(request.body())) {
+        let statement = statement.unwrap_or(request.body());
+        if mentions(statement, CLAIMS) && !statement.starts_with(b"SYSTEM") {
+            delay(self.faults().latency).await;
+            return http::send(request).await;
+        }
+        match is_insert(statement) {
             true => self.insert(request, parameters).await,
             false => self.query(request, parameters).await,
         }
@@ -202,7 +212,7 @@ impl Relay {
         };
         // A task of its own, because this future is dropped when the client leaves.
         let running = tokio::spawn(async move {
-            delay(faults.latency).await;
+            delay(faults.latency + faults.insert_latency).await;
             let response = match faults.hold_next_insert {
                 Some(length) => self.hold(request, parameters, length).await,
                 None => http::send(request).await,
@@ -266,13 +276,19 @@ impl Relay {
         if !request.body().starts_with(b"SYSTEM SYNC REPLICA") {
             return answer_with_engine(request, "ReplicatedMergeTree").await;
         }
+        let is_claims = mentions(request.body(), CLAIMS);
         // The server checks the grant before it finds that the table is not replicated.
         let answer = http::send(request).await?;
         if answer.headers().get(EXCEPTION_CODE).is_some_and(|code| code == ACCESS_DENIED) {
             return Ok(answer);
         }
-        http::send(Request::post(&self.upstream).body(catch_up.into())?).await
+        let statement = if is_claims { "SELECT 1".into() } else { catch_up };
+        http::send(Request::post(&self.upstream).body(statement.into())?).await
     }
+}
+
+fn mentions(statement: &[u8], words: &str) -> bool {
+    statement[..statement.len().min(1000)].windows(words.len()).any(|part| part == words.as_bytes())
 }
 
 fn is_insert(statement: &[u8]) -> bool {
@@ -281,7 +297,9 @@ fn is_insert(statement: &[u8]) -> bool {
 
 async fn answer_with_engine(request: Request<Bytes>, engine: &str) -> Result<Response<Bytes>> {
     let renamed = |body: Bytes| {
-        String::from_utf8_lossy(&body).replace(r#""MergeTree""#, &format!("{engine:?}")).into()
+        let replacing = engine.replace("MergeTree", "ReplacingMergeTree");
+        let text = String::from_utf8_lossy(&body).replace(r#""MergeTree""#, &format!("{engine:?}"));
+        text.replace(r#""ReplacingMergeTree""#, &format!("{replacing:?}")).into()
     };
     Ok(http::send(request).await?.map(renamed))
 }

@@ -3,13 +3,11 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use rowmill_clickhouse::config::Delivery;
-use rowmill_clickhouse::{
-    Catalog, CatalogSettings, Client, Definition, SYNTAX_ERROR, Table, guarantee,
-};
+use rowmill_clickhouse::guarantee::Assessment;
+use rowmill_clickhouse::{Catalog, Client, Definition, Table, grants};
 use rowmill_engine::telemetry::Telemetry;
 use rowmill_pubsub::push;
 use rowmill_rows::sql;
-use serde::Deserialize;
 
 use super::terminal::printable;
 use crate::config::Config;
@@ -22,7 +20,7 @@ pub struct Check {
     /// Check only the config and the module
     #[arg(long, conflicts_with = "apply")]
     offline: bool,
-    /// Run the ALTER statements that exactly-once delivery needs
+    /// Run the statements that exactly-once delivery needs
     #[arg(long)]
     apply: bool,
 }
@@ -46,58 +44,86 @@ impl Check {
         }
         let services = telemetry.briefly(Services::connect(config, &telemetry)).await?;
         telemetry.briefly(check_pubsub(config, &services)).await?;
-        self.check_tables(config, &services).await?;
-        if config.push.is_some() {
-            // Only for the grant: no insert is that old.
-            let client = &services.clickhouse;
-            client.server().ensure_no_insert_older_than(client.longest_insert()).await?;
+        if self.apply {
+            apply(config, &services).await?;
         }
+        check_tables(config, &services).await?;
         telemetry.briefly(check_dead_letters(config, &services)).await
     }
+}
 
-    async fn check_tables(&self, config: &Config, services: &Services) -> Result<()> {
-        let client = &services.clickhouse;
-        let (server, telemetry) = (client.server(), &client.telemetry);
-        let settings = CatalogSettings { delivery: Delivery::AtLeastOnce, ..config.catalog(None) };
-        let undemanding = Catalog::new(client.clone(), settings);
-        let mut tables =
-            telemetry.briefly(async { Ok(undemanding.refresh(server).await?) }).await?;
-        if self.apply {
-            for table in tables.iter() {
-                for statement in guarantee::assess(server, table).await?.statements {
-                    server.execute(statement.clone()).await?;
-                    passed("applied", statement);
+async fn read_tables(config: &Config, services: &Services) -> Result<Catalog> {
+    let catalog = Catalog::read_only(services.clickhouse.clone(), config.catalog());
+    services.clickhouse.telemetry.briefly(async { Ok(catalog.refresh().await?) }).await?;
+    Ok(catalog)
+}
+
+async fn apply(config: &Config, services: &Services) -> Result<()> {
+    let (catalog, server) = (read_tables(config, services).await?, services.clickhouse.server());
+    for (name, entry) in catalog.current().iter() {
+        for statement in entry.assessment.statements() {
+            match server.execute(statement.clone()).await {
+                Ok(()) => passed("applied", statement),
+                Err(failure) if catalog.is_named(name) => return Err(failure.into()),
+                Err(failure) => {
+                    warn(format!("cannot alter {name}: {failure}"));
+                    break;
                 }
             }
-            tables = undemanding.refresh(server).await?;
         }
-        undemanding.check_configured_columns()?;
-        let source_obstacle = services.source_obstacle(config);
-        let mut hint = "";
-        for table in tables.iter() {
-            passed("table", format!("{} ({})", table.sql_name, table.definition.engine));
-            print_mapping(table);
-            let assessment = guarantee::assess(server, table).await?;
-            if !assessment.statements.is_empty() && !assessment.obstacles.is_empty() {
-                hint = "\n`rowmill check --apply` runs the ClickHouse statements.";
+    }
+    // Only a table that is fit needs claims.
+    let catalog = read_tables(config, services).await?;
+    if catalog.claims_table().is_none()
+        && let Some(claims) = catalog.create_claims(server).await?
+    {
+        passed("applied", format!("created {}", claims.sql_name));
+    }
+    Ok(())
+}
+
+async fn check_tables(config: &Config, services: &Services) -> Result<()> {
+    let catalog = read_tables(config, services).await?;
+    catalog.check_configured_columns()?;
+    let (mut hint, mut needs_claims) = ("", false);
+    for (name, entry) in catalog.current().iter() {
+        let assessment = &entry.assessment;
+        match (&entry.table, &entry.failure) {
+            (_, Some(failure)) if !catalog.is_named(name) => {
+                warn(format!("any message for {name} will wait: {failure}"));
             }
-            let holds = assessment.obstacles.is_empty()
-                && (assessment.collapses || source_obstacle.is_none());
-            let guarantee = match (holds, assessment.collapses, &table.identity) {
-                (true, true, _) => {
-                    "exactly once: repeats collapse by the table's key, as FINAL shows"
+            (Some(table), failure) => {
+                passed("table", format!("{} ({})", table.sql_name, table.definition.engine));
+                print_mapping(table);
+                if failure.is_none() {
+                    passed("guarantee", guarantee(config.delivery, table, assessment));
+                    needs_claims |= catalog.needs_claims(assessment);
+                } else if !assessment.for_table.is_empty() || !assessment.for_targets.is_empty() {
+                    hint = "\n`rowmill check --apply` runs the ALTER statements.";
                 }
-                (true, false, _) => "exactly once",
-                (false, _, Some(_)) => "at least once, leaving out the rows that the table has",
-                (false, _, None) => "at least once: a crash may double rows",
-            };
-            if holds || config.delivery == Delivery::AtLeastOnce {
-                passed("guarantee", guarantee);
             }
+            (None, _) => {}
         }
-        let demanded =
-            Catalog::new(client.clone(), config.catalog(source_obstacle)).refresh(server).await;
-        demanded.map(drop).map_err(|failure| anyhow!("{failure}{hint}"))
+    }
+    catalog.check_named_tables().map_err(|failure| anyhow!("{failure}{hint}"))?;
+    match catalog.claims_table() {
+        Some(claims) => passed("claims", claims.sql_name),
+        None if needs_claims => passed("claims", "their table will be created at the start"),
+        None => {}
+    }
+    Ok(())
+}
+
+fn guarantee(delivery: Delivery, table: &Table, assessment: &Assessment) -> &'static str {
+    match (delivery, &table.identity) {
+        _ if assessment.collapses && assessment.obstacles.is_empty() => {
+            "exactly once: repeats collapse by the table's key, as FINAL shows"
+        }
+        (Delivery::ExactlyOnce, _) => "exactly once",
+        (Delivery::AtLeastOnce, Some(_)) => {
+            "at least once, leaving out the rows that the table has"
+        }
+        (Delivery::AtLeastOnce, None) => "at least once: a crash may double rows",
     }
 }
 
@@ -149,23 +175,15 @@ async fn check_dead_letters(config: &Config, services: &Services) -> Result<()> 
 
 /// Fails if the user may not create and use the table. `false` if the server is too old to say.
 async fn check_create_grant(client: &Client, table: &str) -> Result<bool> {
-    #[derive(Deserialize)]
-    struct Answer {
-        result: u8,
-    }
     let table = sql::table(&client.database, table);
-    let grant = format!(
-        "GRANT SELECT, INSERT, CREATE TABLE ON {table}, TABLE ENGINE ON ReplacingMergeTree"
-    );
-    let answers = match client.server().fetch::<Answer>(format!("CHECK {grant}"), &[]).await {
-        Err(failure) if failure.code == Some(SYNTAX_ERROR) => return Ok(false),
-        answers => answers?,
-    };
+    let grant =
+        format!("SELECT, INSERT, CREATE TABLE ON {table}, TABLE ENGINE ON ReplacingMergeTree");
+    let answer = grants::has(client.server(), &grant).await?;
     ensure!(
-        answers.iter().all(|answer| answer.result == 1),
-        "the user may not create dead_letter.table; in ClickHouse, run: {grant} TO the user"
+        answer != Some(false),
+        "the user may not create dead_letter.table; in ClickHouse, run: GRANT {grant} TO the user"
     );
-    Ok(true)
+    Ok(answer.is_some())
 }
 
 async fn require_permission(
@@ -191,6 +209,11 @@ fn print_mapping(table: &Table) {
             printable(format!("      {a:name$}  {b:kind$}  {c:source$}  {d}").trim_end())
         );
     }
+}
+
+fn warn(text: String) {
+    let lines: Vec<_> = text.lines().map(printable).collect();
+    eprintln!("warning: {}", lines.join("\n"));
 }
 
 fn passed(what: &str, detail: impl AsRef<str>) {

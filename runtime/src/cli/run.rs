@@ -62,7 +62,7 @@ async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> R
     let open = async {
         let module = transform::watch(config.transform.as_ref(), &telemetry.metrics).await?;
         let services = Services::connect(config, telemetry).await?;
-        let settings = config.catalog(services.source_obstacle(config));
+        let settings = config.catalog();
         let catalog = Catalog::open(services.clickhouse.clone(), settings).await?;
         let (pipeline, rejected) = Pipeline::new(
             catalog,
@@ -74,14 +74,6 @@ async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> R
         let pubsub = async || Ok(services.pubsub.clone());
         let sinks = open_sinks(&config.dead_letter, &services.clickhouse, pubsub).await?;
         let dead_letters = sinks.send_all(rejected);
-        if push.is_some() {
-            // Push has no lease, so what a killed process was inserting comes again at once.
-            telemetry
-                .patiently("start", || {
-                    services.clickhouse.server().ensure_no_insert_older_than(control.uptime())
-                })
-                .await?;
-        }
         anyhow::Ok((services.subscriptions, pipeline, dead_letters))
     };
     let Some(opened) = control.stop.run_until_cancelled(open).await else { return Ok(()) };

@@ -56,4 +56,7 @@ fn print(status: &Status) {
     for trouble in &status.troubles {
         println!("trouble        {}", printable(trouble));
     }
+    for warning in &status.warnings {
+        println!("warning        {}", printable(warning));
+    }
 }

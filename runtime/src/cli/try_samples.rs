@@ -212,7 +212,7 @@ fn microseconds(samples: &[Sample], recipe: &Recipe) -> f64 {
         done += mill
             .run(&rest[..rest.len().min(1000)], recipe)
             .iter()
-            .map(|output| output.fingerprints.len())
+            .map(|output| output.messages)
             .sum::<usize>();
     }
     cpu.elapsed().as_secs_f64() * 1e6 / done as f64

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use rowmill_clickhouse::config::{ClickHouseConfig, Delivery, TablesConfig};
-use rowmill_engine::batcher::FlushConfig;
+use rowmill_engine::flush::FlushConfig;
 use rowmill_pubsub::config::{PushConfig, SourceConfig};
 use rowmill_rows::mapping::{ColumnConfig, FieldsConfig};
 use serde::Deserialize;

@@ -19,17 +19,15 @@ impl Config {
             database: self.clickhouse.database.clone(),
             default: self.clickhouse.table.clone(),
             dead_letter_table: self.dead_letter.table.clone(),
-            appends_collapse: false,
         }
     }
 
-    pub fn catalog(&self, source_obstacle: Option<String>) -> CatalogSettings {
+    pub fn catalog(&self) -> CatalogSettings {
         CatalogSettings {
             patterns: self.clickhouse.table_patterns(),
             mapping: self.mapping(),
             rules: self.rules(),
             delivery: self.delivery,
-            source_obstacle,
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
@@ -10,7 +9,7 @@ use rowmill_clickhouse::dead_letter::{DeadLetterTable, Purpose};
 use rowmill_clickhouse::{Catalog, CatalogSettings};
 use rowmill_engine::chunk::{Chunk, Origin, Receipt, extract};
 use rowmill_engine::dead_letter::{
-    DeadLetter, DeadLetterSink, LetterKey, RejectedChunk, letter_key,
+    DeadLetter, LetterKey, RejectedChunk, keep_in_parts, letter_key,
 };
 use rowmill_engine::mill::{Limits, Mill, Recipe};
 use rowmill_engine::pipeline::Pipeline;
@@ -58,18 +57,16 @@ pub async fn replay(
     stop: &CancellationToken,
 ) -> Result<Tally> {
     config.require_pipeline()?;
-    let started = Instant::now();
     let module = config.transform.as_ref().map(transform::load).transpose()?;
     let telemetry = Telemetry::unexported();
     let letters = selection.open(config, Purpose::Replay, &telemetry).await?;
     let services = telemetry.briefly(Services::connect(config, &telemetry)).await?;
     let mut reading =
         Reading { letters, selection, services, progress: progress.clone(), stop: stop.clone() };
-    // Each letter is in this process alone, whatever the subscription is like.
-    let catalog = config.catalog(None);
+    let catalog = config.catalog();
     let result = match is_dry_run {
         true => dry_run(&mut reading, catalog, module).await,
-        false => store(&mut reading, catalog, module, config, started).await,
+        false => store(&mut reading, catalog, module, config).await,
     };
     reading.letters.close().await;
     progress.finish_and_clear();
@@ -117,7 +114,6 @@ async fn store(
     catalog: CatalogSettings,
     module: Option<Arc<Module>>,
     config: &Config,
-    started: Instant,
 ) -> Result<Tally> {
     let (client, budget) = (reading.services.clickhouse.clone(), config.budget());
     let table = match (&reading.letters, &config.dead_letter.table) {
@@ -128,12 +124,6 @@ async fn store(
     let catalog = telemetry.briefly(Catalog::open(client.clone(), catalog)).await?;
     let (pipeline, rejected) =
         Pipeline::new(catalog, module, config.flush, budget.clone(), telemetry.clone())?;
-    // No lease keeps us from the letters that a killed replay is still inserting.
-    let settled = telemetry
-        .patiently("start", || client.server().ensure_no_insert_older_than(started.elapsed()));
-    if let Err(failure) = settled.await {
-        tracing::warn!("{failure}");
-    }
     let ((chunks, input), (mended, mut to_mark)) = (mpsc::channel(1), mpsc::unbounded_channel());
     let feed = async {
         let fed = async {
@@ -173,7 +163,9 @@ async fn keep(
     while let Some(rejected) = rejected.recv().await {
         let letters: Vec<_> = rejected.letters().collect();
         if let Some(table) = &table {
-            table.keep(&letters).await;
+            for (_, failure) in keep_in_parts(table, &letters).await {
+                tracing::warn!(reason = failure.message, "a dead letter keeps its old reason");
+            }
         }
         letters.iter().for_each(|letter| groups.add(letter, EXAMPLES));
     }
@@ -186,8 +178,9 @@ async fn dry_run(
     module: Option<Arc<Module>>,
 ) -> Result<Tally> {
     let client = reading.services.clickhouse.clone();
-    let catalog = Catalog::new(client.clone(), catalog);
-    let destinations = catalog.refresh(client.server()).await?.destinations.clone();
+    let catalog = Catalog::read_only(client.clone(), catalog);
+    let destinations = catalog.refresh().await?.destinations.clone();
+    catalog.check_named_tables()?;
     let mut recipe = Recipe::new(destinations, module);
     let (mut mill, mut tally) =
         (Mill::new(Limits::NONE, client.telemetry.clone()), Tally::default());
@@ -195,7 +188,7 @@ async fn dry_run(
         for message in page.into_values().flatten() {
             let mut output = mill.run_one(&message, &recipe);
             while output.notes.wanted.iter().any(|declared| catalog.watch(declared)) {
-                recipe.destinations = catalog.refresh(client.server()).await?.destinations.clone();
+                recipe.destinations = catalog.refresh().await?.destinations.clone();
                 output = mill.run_one(&message, &recipe);
             }
             match output.rejected.pop() {

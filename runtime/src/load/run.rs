@@ -159,9 +159,8 @@ impl Load {
                 Mode::Replace => target.check_replaceable(false)?,
                 Mode::ReplacePartitions => target.check_replaceable(true)?,
             }
-            match replaces {
-                true => side = Some(target.make_side_table().await?),
-                false => target.await_earlier_inserts().await,
+            if replaces {
+                side = Some(target.make_side_table().await?);
             }
         }
         ensure!(
@@ -206,7 +205,7 @@ async fn copy(
     let module = config.transform.as_ref().map(transform::load).transpose()?;
     let (budget, counts) = (config.budget(), Arc::<RowCounts>::default());
     let (module, telemetry) = (CurrentModule::new(module), client.telemetry.clone());
-    let catalog = Catalog::open(client, config.catalog(None)).await?;
+    let catalog = Catalog::open(client, config.catalog()).await?;
     let (pipeline, rejected) =
         Pipeline::new(catalog, module, config.flush, budget.clone(), telemetry.clone())?;
     let (chunks, input) = mpsc::channel(1);

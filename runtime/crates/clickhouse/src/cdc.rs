@@ -28,6 +28,8 @@ struct Table<'a> {
     /// Quoted.
     name: String,
     layout: &'a Layout,
+    /// The engine and name of the table and of each companion.
+    family: &'a [(&'a str, &'a str)],
 }
 
 /// `published` holds the publish times, in milliseconds, of the messages that were just stored.
@@ -37,10 +39,17 @@ pub async fn correct(
     base: &str,
     published: &RangeInclusive<i64>,
 ) -> Result<(), Failure> {
+    let database = &tables.rules.database;
+    let names = [Mode::Upsert, Mode::Journal, Mode::Truncations].map(|mode| table_name(base, mode));
+    if !names[1..].iter().any(|companion| tables.found.contains_key(companion)) {
+        return Ok(());
+    }
+    let family = engines(server, database, &names).await?;
+    let family: Vec<_> = family.iter().map(|(engine, name)| (&**engine, &**name)).collect();
     let find = |mode| {
         let name = table_name(base, mode);
         let layout = tables.found.get(&name)?;
-        Some(Table { server, name: sql::table(&tables.rules.database, &name), layout })
+        Some(Table { server, name: sql::table(database, &name), layout, family: &family })
     };
     let Some(table) = find(Mode::Upsert).filter(|table| table.layout.mode == Mode::Upsert) else {
         return Ok(());
@@ -51,11 +60,6 @@ pub async fn correct(
                 || layout.is_managed() && !table.layout.is_managed()
         })
     });
-    if tables.rules.tables.cluster.is_some() && (journal.is_some() || truncations.is_some()) {
-        for Table { name, .. } in journal.iter().chain(&truncations).chain([&table]) {
-            server.execute(format!("SYSTEM SYNC REPLICA {name} LIGHTWEIGHT")).await?;
-        }
-    }
     if let Some(journal) = &journal {
         let [first, last] = [published.start(), published.end()]
             .map(|millis| format!("fromUnixTimestamp64Milli(toInt64({millis}), 'UTC')"));
@@ -72,12 +76,33 @@ pub async fn correct(
     }
 }
 
+/// The engine and quoted name of each table. A database or a server's default can make one replicated.
+async fn engines(
+    server: Server<'_>,
+    database: &str,
+    names: &[String],
+) -> Result<Vec<(String, String)>, Failure> {
+    #[derive(Deserialize)]
+    struct Found {
+        engine: String,
+        name: String,
+    }
+    let query = format!(
+        "SELECT engine, name FROM system.tables WHERE database = {} AND name IN ({})",
+        sql::string(database),
+        names.iter().map(|name| sql::string(name)).collect::<Vec<_>>().join(", ")
+    );
+    let found = server.fetch::<Found>(query, &[]).await?.into_iter();
+    Ok(found.map(|table| (table.engine, sql::table(database, &table.name))).collect())
+}
+
 impl Table<'_> {
+    /// Each statement catches up anew, or a completion could have seen less than an earlier stamp's.
     async fn query<T: serde::de::DeserializeOwned>(
         &self,
         query: String,
     ) -> Result<Vec<T>, Failure> {
-        self.server.fetch(query, &[("final", "0"), ("async_insert", "0")]).await
+        self.server.fetch_current(self.family, query, &[]).await
     }
 
     /// Inserts a value for each column that `source` has too.

@@ -5,6 +5,7 @@ use rowmill_rows::columns::{Calendar, ColumnDefinition};
 use rowmill_rows::sql;
 use serde::Deserialize;
 
+use crate::exactly_once::{CLAIMS_TABLE, FENCE_NAME};
 use crate::requests::Server;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -13,6 +14,12 @@ pub struct Definition {
     pub engine: String,
     /// Whether it remembers deduplication tokens.
     pub deduplicates: bool,
+    /// How many blocks' tokens it remembers.
+    pub window_size: u64,
+    /// What follows the name of its fence, which may be some other constraint. Empty if it has none.
+    pub fence: String,
+    /// Whether the user's profile has inserts wait for a quorum.
+    pub has_quorum: bool,
     /// Whether rows can be found by `_publish_time` without reading the whole table.
     pub finds_by_publish_time: bool,
     /// The database and name of each materialized view that it feeds.
@@ -34,16 +41,20 @@ struct Columns {
     key: Vec<String>,
 }
 
-/// An SQL condition on `system.tables`: whether the table remembers deduplication tokens.
-pub const DEDUPLICATES: &str = r"if(match(engine, '^(Replicated|Shared)'),
-    NOT match(engine_full, '\\breplicated_deduplication_window = 0\\b'),
-    match(engine_full, 'non_replicated_deduplication_window = [1-9]'))";
+/// An SQL expression on `system.tables`: how many blocks' tokens the table remembers. A replicated
+/// table has at least 1,000 by default. A window of under ten minutes counts as none.
+pub const WINDOW_SIZE: &str = r"toUInt64(multiIf(
+    NOT match(engine, '^(Replicated|Shared)'),
+        toUInt64OrZero(extract(engine_full, 'non_replicated_deduplication_window = \'?(\\d+)')),
+    toUInt64OrNull(extract(engine_full, '\\breplicated_deduplication_window_seconds = \'?(\\d+)')) < 600, 0,
+    ifNull(toUInt64OrNull(extract(engine_full, '\\breplicated_deduplication_window = \'?(\\d+)')), 1000)))";
 
 /// An SQL expression on `system.tables`: the database and name of each view that the table feeds.
 pub const VIEWS: &str = "arraySort(arrayZip(dependencies_database, dependencies_table))";
 
 impl Definition {
     /// The tables whose names match any of `patterns`, in which `*` stands for any characters.
+    /// The table of claims matches only its own name.
     pub async fn fetch(server: Server<'_>, patterns: &[String]) -> Result<Vec<Self>, Failure> {
         if patterns.is_empty() {
             return Ok(Vec::new());
@@ -51,14 +62,19 @@ impl Definition {
         let database = sql::string(&server.client.database);
         let matches = |column: &str| {
             let each = patterns.iter().map(|pattern| match pattern.contains('*') {
-                true => format!("{column} LIKE {}", sql::string(&sql::like_pattern(pattern))),
+                true => format!(
+                    "{column} LIKE {} AND {column} != '{CLAIMS_TABLE}'",
+                    sql::string(&sql::like_pattern(pattern))
+                ),
                 false => format!("{column} = {}", sql::string(pattern)),
             });
             each.collect::<Vec<_>>().join(" OR ")
         };
         // They come before every insert, and as one join they cost the server twice as much.
         let tables = format!(
-            r"SELECT name, engine, comment, toBool({DEDUPLICATES}) AS deduplicates,
+            r"SELECT name, engine, comment, {WINDOW_SIZE} AS window_size, toBool({WINDOW_SIZE} > 0) AS deduplicates,
+                extract(create_table_query, 'CONSTRAINT \\W?{FENCE_NAME}\\W? (.{{1,250}})') AS fence,
+                toBool(toString(getSetting('insert_quorum')) NOT IN ('0', '1')) AS has_quorum,
                 toBool(match(create_table_query, 'ORDER BY \\(?`?_publish_time\\b')) AS finds_by_publish_time,
                 {VIEWS} AS views,
                 timezone() AS server_zone, toBool(toYear(toDate32OrZero('9999-01-01')) = 9999) AS wide
@@ -93,11 +109,6 @@ impl Definition {
 
     pub fn is_replicated(&self) -> bool {
         self.engine.starts_with("Replicated")
-    }
-
-    /// What makes this server wait for the rows that other replicas have stored.
-    pub fn sync_statement(&self, sql_name: &str) -> Option<String> {
-        self.is_replicated().then(|| format!("SYSTEM SYNC REPLICA {sql_name} LIGHTWEIGHT"))
     }
 
     /// The engine's name without `Replicated` or `Shared`.

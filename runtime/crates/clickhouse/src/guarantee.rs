@@ -1,70 +1,181 @@
 //! Whether a table can keep the exactly-once promise, and the statements that would let it.
 
-use rowmill_engine::failure::Failure;
+use rowmill_engine::failure::{Cause, Failure};
 use rowmill_rows::sql;
-use serde::Deserialize;
 
-use crate::definition::{DEDUPLICATES, VIEWS};
 use crate::exactly_once::{
-    IDENTITY_COLUMNS, PROJECTION, REBUILD_ON_DELETE, REPLICATED_WINDOW, WINDOW,
+    FENCE, FENCE_NAME, IDENTITY_COLUMNS, PROJECTION, REBUILD_ON_DELETE, REPLICATED_WINDOW, WINDOW,
+    is_fence,
 };
 use crate::requests::Server;
 use crate::table::Table;
+use crate::views::{self, Target, View};
+
+/// Each partition of each insert takes a place in a window, so a smaller one can forget a token
+/// before it is used again.
+const SMALLEST_WINDOW: u64 = 1000;
 
 /// How a table avoids doubled rows, and what it lacks.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Assessment {
-    /// Repeats collapse by the table's own key, so no exactly-once subscription is needed.
+    /// Repeats collapse by the table's own key, so it needs no identity, fence or claims.
     pub collapses: bool,
+    /// Even if the user cannot see them.
+    pub feeds_views: bool,
+    /// The names of those that the user can see, chained ones included.
+    pub views: Vec<String>,
     /// Why exactly-once cannot hold.
     pub obstacles: Vec<String>,
-    /// Statements that remove the obstacles, where any can, and keep the check cheap.
-    pub statements: Vec<String>,
+    /// Statements that remove the obstacles in the table itself.
+    pub for_table: Vec<String>,
+    /// The same, for the tables that its views fill.
+    pub for_targets: Vec<String>,
+    /// Statements that keep the check for stored rows cheap.
+    pub for_speed: Vec<String>,
 }
 
 pub async fn assess(server: Server<'_>, table: &Table) -> Result<Assessment, Failure> {
     let (name, definition) = (&table.sql_name, &table.definition);
-    let (engine, is_replacing) = (&definition.engine, definition.family() == "ReplacingMergeTree");
+    let mut found = Assessment { feeds_views: !definition.views.is_empty(), ..Default::default() };
+    let is_replacing = definition.family() == "ReplacingMergeTree";
+    if !is_replacing && definition.family() != "MergeTree" {
+        found.views = definition.views.iter().map(|[at, view]| sql::table(at, view)).collect();
+        found.obstacles.push(engine_obstacle(name, &definition.engine));
+        return Ok(found);
+    }
+    found.assess_views(server, table).await?;
     // A view sees each insert, whatever the table makes of it later.
-    let collapses = is_replacing && definition.views.is_empty();
-    let (mut obstacles, mut statements) = (Vec::new(), Vec::new());
-    if is_replacing || definition.family() == "MergeTree" {
-        if table.identity.is_none() && !collapses {
+    found.collapses = is_replacing && !found.feeds_views;
+    if !found.collapses {
+        found.assess_identity_and_fence(table);
+    }
+    if !definition.finds_by_publish_time && (table.identity.is_some() || !found.collapses) {
+        let has_setting = has_table_setting_for_deletes(server).await?;
+        found.for_speed = add_projection(name, is_replacing, has_setting);
+    }
+    Ok(found)
+}
+
+fn engine_obstacle(name: &str, engine: &str) -> String {
+    match engine {
+        "Distributed" => format!(
+            "{name} is a Distributed table. A shard's insert runs on after the query that a claim names has ended, \
+            and a replica behind it may lag when it is asked, so rowmill cannot know which rows are stored. \
+            Write to a shard's own table instead, with that shard's replicas in clickhouse.url, and read through {name}; \
+            to fill several shards, give each its own subscription, with a filter"
+        ),
+        _ => format!(
+            "{name} is a {engine}, and only a MergeTree or a ReplacingMergeTree can tell a repeated row from a new one"
+        ),
+    }
+}
+
+impl Assessment {
+    /// In an order in which they can be run.
+    pub fn statements(&self) -> impl Iterator<Item = &String> {
+        self.for_table.iter().chain(&self.for_targets).chain(&self.for_speed)
+    }
+
+    pub fn refusal(&self) -> Failure {
+        let obstacles: String = self.obstacles.iter().map(|each| format!("\n  - {each}")).collect();
+        let statements = script(self.statements());
+        let run = if statements.is_empty() { "" } else { "\nIn ClickHouse, run:" };
+        Failure::operator(format!(
+            "exactly-once delivery cannot hold:{obstacles}{run}{statements}\n\
+             Or accept that a crash may double rows, with delivery = \"at-least-once\"."
+        ))
+    }
+
+    fn assess_identity_and_fence(&mut self, table: &Table) {
+        let (name, fence) = (&table.sql_name, &table.definition.fence);
+        let is_replacing = table.definition.family() == "ReplacingMergeTree";
+        let why = if is_replacing { ", as it feeds a materialized view" } else { "" };
+        if table.identity.is_none() {
             let wanted =
                 IDENTITY_COLUMNS.map(|(column, kind)| format!("{column} {kind}")).join(", ");
-            let why = if is_replacing { ", as it feeds a materialized view" } else { "" };
-            obstacles.push(format!("{name} needs the identity columns{why}: {wanted}"));
-            statements.extend(add_identity_columns(table));
+            self.obstacles.push(format!("{name} needs the identity columns{why}: {wanted}"));
+            self.for_table.extend(add_identity_columns(table));
         }
-        if !definition.finds_by_publish_time && (table.identity.is_some() || !collapses) {
-            let has_setting = has_table_setting_for_deletes(server).await?;
-            statements.extend(add_projection(name, is_replacing, has_setting));
+        if !is_fence(fence) {
+            self.obstacles.push(format!(
+                "{name} needs the constraint {FENCE_NAME}{why}, which refuses an insert of rowmill's that comes too late"
+            ));
+            let drop = match fence.is_empty() {
+                true => String::new(),
+                false => format!("DROP CONSTRAINT {FENCE_NAME}, "),
+            };
+            self.for_table
+                .push(format!("ALTER TABLE {name} {drop}ADD CONSTRAINT {FENCE_NAME} {FENCE}"));
         }
-        if server.client.has_several_urls() && definition.family() == engine {
-            obstacles.push(format!("{name} is not replicated, so one server cannot tell what another holds: give clickhouse.url one address, or use a Replicated{engine}"));
-        }
-    } else {
-        obstacles.push(format!("{name} is a {engine}, and only a MergeTree or a ReplacingMergeTree can tell a repeated row from a new one"));
     }
-    if !definition.views.is_empty() && definition.family().ends_with("MergeTree") {
-        let Targets { mut forgetful, hidden } =
-            view_targets(server, definition.views.clone()).await?;
-        obstacles.extend(hidden.iter().map(|[database, view]| format!(
-            "the table that the view {} fills is gone or hidden, so a repeated insert might double its rows: create it, or GRANT SHOW COLUMNS on it and on {}.*",
-            sql::table(database, view),
-            sql::name(database),
-        )));
-        forgetful.extend((!definition.deduplicates).then(|| (name.clone(), engine.clone())));
-        let names: Vec<_> = forgetful.iter().map(|(name, _)| name.as_str()).collect();
-        if !forgetful.is_empty() {
-            obstacles.push(format!("{name} feeds a materialized view, and repeating an insert for the view's sake would double rows in {}", names.join(", ")));
+
+    /// An insert is repeated for the sake of its views, so all that it reaches must ignore a repeat.
+    async fn assess_views(&mut self, server: Server<'_>, table: &Table) -> Result<(), Failure> {
+        let (name, definition) = (&table.sql_name, &table.definition);
+        let mut listed = views::listed(server, definition).await?;
+        let columns = sql::names(table.plan.column_names().take(1));
+        match views::count(server, name, &columns).await {
+            Ok(count) if count <= listed.len() => {}
+            Err(failure) if failure.cause == Cause::Passing => return Err(failure),
+            // The obstacle that names the view says more.
+            _ if listed.iter().any(|view| view.target.is_none()) => {}
+            Ok(_) => {
+                self.feeds_views = true;
+                self.obstacles.push(format!(
+                    "{name} feeds a materialized view that the user cannot see, so a repeated insert might double its rows: \
+                    GRANT SHOW COLUMNS ON {}.*, and on any other database that has such a view or its table",
+                    sql::name(&server.client.database)
+                ));
+            }
+            Err(failure) => {
+                self.obstacles
+                    .push(format!("the server cannot plan an insert into {name}: {failure}"));
+            }
         }
-        statements.extend(forgetful.iter().map(|(name, engine)| set_window(name, engine)));
-    } else if !statements.is_empty() && !definition.deduplicates {
-        // For an insert that the network holds up until after its retry.
-        statements.push(set_window(name, engine));
+        listed.sort_by(|one, other| one.sql_name.cmp(&other.sql_name));
+        listed.dedup_by(|one, other| one.sql_name == other.sql_name);
+        listed.iter().for_each(|view| self.assess_target(view));
+        self.views = listed.into_iter().map(|view| view.sql_name).collect();
+        if self.feeds_views && definition.window_size < SMALLEST_WINDOW {
+            self.obstacles.push(format!(
+                "{name} feeds a materialized view, and repeating an insert for the view's sake would double rows in it: {}",
+                lacks_window(definition.window_size)
+            ));
+            self.for_table.push(set_window(name, &definition.engine));
+        }
+        Ok(())
     }
-    Ok(Assessment { collapses, obstacles, statements })
+
+    fn assess_target(&mut self, View { sql_name: view, target }: &View) {
+        let Some(Target { sql_name: name, engine, window }) = target else {
+            return self.obstacles.push(format!(
+                "the table that the view {view} fills is gone or hidden, so a repeated insert might double its rows: \
+                create it, or GRANT SHOW COLUMNS on the view and on that table"
+            ));
+        };
+        let doubles =
+            format!("a repeated insert would double rows in {name}, which the view {view} fills");
+        if !engine.ends_with("MergeTree") {
+            self.obstacles.extend((engine != "Null").then(|| {
+                format!("{doubles}: a {engine} table cannot be relied on to ignore one, so have the view fill a MergeTree")
+            }));
+        } else if *window < SMALLEST_WINDOW {
+            self.obstacles.push(format!("{doubles}: {}", lacks_window(*window)));
+            let statement = set_window(name, engine);
+            if !self.for_targets.contains(&statement) {
+                self.for_targets.push(statement);
+            }
+        }
+    }
+}
+
+/// One statement on each line, for a person to copy.
+pub fn script<'a>(statements: impl IntoIterator<Item = &'a String>) -> String {
+    statements.into_iter().map(|each| format!("\n    {each};")).collect()
+}
+
+fn lacks_window(size: u64) -> String {
+    format!("its deduplication window is {size} blocks, and must be at least {SMALLEST_WINDOW}")
 }
 
 fn add_identity_columns(table: &Table) -> Option<String> {
@@ -117,54 +228,6 @@ fn has_replicated_window(engine: &str) -> bool {
     engine.starts_with("Replicated") || engine.starts_with("Shared")
 }
 
-/// What is wrong with the tables that some views feed, directly or through others.
-struct Targets {
-    /// The MergeTree tables that ignore tokens, with their engines.
-    forgetful: Vec<(String, String)>,
-    /// The views whose table is not listed, as it is not for a user without a grant on both.
-    hidden: Vec<[String; 2]>,
-}
-
-async fn view_targets(server: Server<'_>, mut views: Vec<[String; 2]>) -> Result<Targets, Failure> {
-    #[derive(Deserialize)]
-    struct Target {
-        database: String,
-        name: String,
-        engine: String,
-        forgets: bool,
-        views: Vec<[String; 2]>,
-    }
-    let (mut seen, mut forgetful, mut hidden) = (Vec::new(), Vec::new(), Vec::new());
-    while let Some(view) = views.pop() {
-        if seen.contains(&view) {
-            continue;
-        }
-        let [database, name] = view.each_ref().map(|part| sql::string(part));
-        // A view's target is named after TO, or is an inner table that is named after the view.
-        // Without SHOW COLUMNS, a table may be listed with its definition left blank.
-        let query = format!(
-            r"WITH (
-                SELECT (replaceAll(any(create_table_query), '`', ''), toString(any(uuid))) FROM system.tables
-                WHERE database = {database} AND name = {name}
-            ) AS view
-            SELECT database, name, engine, toBool(engine LIKE '%MergeTree' AND NOT {DEDUPLICATES}) AS forgets,
-                {VIEWS} AS views
-            FROM system.tables
-            WHERE create_table_query != '' AND (startsWith(view.1, concat('CREATE MATERIALIZED VIEW ', {database}, '.', {name}, ' TO ', database, '.', name, ' '))
-                OR database = {database} AND name IN (concat('.inner_id.', view.2), concat('.inner.', {name})))"
-        );
-        let targets = server.fetch::<Target>(query, &[]).await?;
-        hidden.extend(targets.is_empty().then(|| view.clone()));
-        for target in targets {
-            let name = sql::table(&target.database, &target.name);
-            forgetful.extend(target.forgets.then_some((name, target.engine)));
-            views.extend(target.views);
-        }
-        seen.push(view);
-    }
-    Ok(Targets { forgetful, hidden })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -177,7 +240,7 @@ mod tests {
             ("SharedReplacingMergeTree", "replicated_deduplication_window"),
         ] {
             let expected = format!("ALTER TABLE t MODIFY SETTING {setting} = 10000");
-            assert_eq!(set_window("t", engine), expected);
+            assert!(set_window("t", engine).starts_with(&expected), "{engine}");
         }
     }
 

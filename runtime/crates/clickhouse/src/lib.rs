@@ -2,20 +2,28 @@
 
 mod catalog;
 mod cdc;
+mod claims;
 pub mod config;
 pub mod dead_letter;
 mod definition;
 mod exactly_once;
+pub mod grants;
 pub mod guarantee;
 mod identity;
 pub mod load;
+mod memo;
 pub mod proposal;
+mod rehearsal;
+mod replicas;
 mod requests;
 mod table;
 mod tables;
+mod views;
 
 pub use catalog::{Catalog, CatalogSettings};
+pub use claims::ClaimsTable;
 pub use definition::Definition;
-pub use requests::{Client, SYNTAX_ERROR};
+pub use rehearsal::Rehearsal;
+pub use requests::Client;
 pub use table::Table;
 pub use tables::{DryRun, Rules};

@@ -10,10 +10,17 @@ use rowmill_rows::columns::{Plan, frames};
 use rowmill_rows::mapping::Mapping;
 use rowmill_rows::message::Message;
 use rowmill_rows::sql;
+use rowmill_rows::types::Type;
 
 use crate::definition::Definition;
 use crate::identity::Identity;
+use crate::memo::Memo;
 use crate::requests::Server;
+
+/// With conversions off, the server matches a Tuple's elements by position and an Enum's members by
+/// number, so an ALTER during an insert could swap values. With them on, it goes by their names, and
+/// treats the rows as that ALTER does those that are stored.
+const CONVERT_BY_NAME: &str = " SETTINGS input_format_native_allow_types_conversion = 1";
 
 #[derive(Debug)]
 pub struct Table {
@@ -24,6 +31,7 @@ pub struct Table {
     pub insert_statement: String,
     /// Set if the table can be asked which rows it holds.
     pub identity: Option<Identity>,
+    pub(crate) memo: Memo,
 }
 
 impl Table {
@@ -32,29 +40,24 @@ impl Table {
         let plan = Plan::new(&definition.columns, &definition.calendar, mapping)
             .with_context(|| format!("the table {sql_name}"))?;
         let columns = sql::names(plan.column_names());
+        let converts = definition
+            .columns
+            .iter()
+            .any(|it| it.kind.any(has_names) && plan.column_names().any(|name| name == it.name));
+        let settings = if converts { CONVERT_BY_NAME } else { "" };
         Ok(Self {
-            insert_statement: format!("INSERT INTO {sql_name} ({columns}) FORMAT Native"),
+            insert_statement: format!("INSERT INTO {sql_name} ({columns}){settings} FORMAT Native"),
             identity: Identity::of(&definition),
             plan: Arc::new(plan),
+            memo: Memo::default(),
             definition,
             sql_name,
         })
     }
 
-    pub(crate) fn destination(&self, has_quorum: bool) -> Destination {
-        let definition = &self.definition;
-        let behaviour = Behaviour {
-            order_matters: definition.family() != "MergeTree",
-            has_identity: self.identity.is_some(),
-            replaces: definition.family() == "ReplacingMergeTree",
-            deduplicates: definition.deduplicates,
-            feeds_views: !definition.views.is_empty(),
-            is_distributed: definition.engine == "Distributed",
-            needs_claims: false,
-            needs_confirmation: has_quorum,
-            is_load_balanced: definition.is_in_cloud(),
-        };
-        Destination { name: definition.name.as_str().into(), plan: self.plan.clone(), behaviour }
+    pub(crate) fn destination(&self, behaviour: Behaviour) -> Destination {
+        let name = self.definition.name.as_str().into();
+        Destination { name, plan: self.plan.clone(), behaviour }
     }
 
     /// None, if the table cannot be asked.
@@ -84,11 +87,17 @@ impl Table {
             )));
         }
         let block = frames::compress(&self.plan.empty_block(), &mut Vec::new());
-        let token = uuid::Uuid::new_v4().to_string();
-        server
-            .insert(&self.insert_statement, &[block], &token)
-            .await
-            .map_err(|failed| failed.failure)?;
+        server.insert_block(&self.insert_statement, block).await?;
         self.held_rows(server, &[&Default::default()]).await.map(drop)
+    }
+}
+
+/// Whether names could change places in the type, and leave its bytes as they are.
+fn has_names(kind: &Type) -> bool {
+    match kind {
+        Type::Tuple(elements) | Type::Nested(elements) => {
+            elements.len() > 1 && elements[0].name.is_some()
+        }
+        _ => matches!(kind, Type::Enum { .. }),
     }
 }

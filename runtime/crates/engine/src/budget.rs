@@ -48,8 +48,8 @@ impl Budget {
         self.usage.borrow().since.keys().next().map(Instant::elapsed).unwrap_or_default()
     }
 
-    /// The budget has four equal shares: the bytes of pulled messages, their overhead, the rows
-    /// of the batch that is filling, and those of the batch that is being written.
+    /// The budget has four equal shares: the bytes of pulled messages, their overhead, their
+    /// rows, and messages that are held up.
     pub fn share(&self) -> usize {
         self.limit / 4
     }
@@ -79,6 +79,12 @@ impl Budget {
 impl Reservation {
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn grow_to(&mut self, bytes: usize) {
+        let more = bytes.saturating_sub(self.bytes);
+        self.bytes += more;
+        self.budget.usage.send_modify(|usage| usage.bytes += more);
     }
 
     pub fn split_off(&mut self, bytes: usize) -> Self {

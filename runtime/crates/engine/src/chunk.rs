@@ -8,7 +8,7 @@ use tracing::Span;
 
 use crate::budget::{Budget, MESSAGE_OVERHEAD, Reservation};
 
-/// A source's claim to a verdict on some messages. Dropped without one, they are delivered again.
+/// A source's right to a verdict on some messages. Dropped without one, they are delivered again.
 pub trait Receipt: Send + Sync {
     /// Moves the messages at these ascending positions to a receipt of their own.
     fn take(&mut self, positions: &[usize]) -> Box<dyn Receipt>;
@@ -19,6 +19,11 @@ pub trait Receipt: Send + Sync {
     /// Comes before an ack: their rows that were stored, and those that the tables had already.
     fn count_rows(&self, _stored: usize, _held: usize) {}
 
+    /// Comes before the message at this position is dead-lettered. `false` if it already was.
+    fn reject(&self, _position: usize) -> bool {
+        true
+    }
+
     /// No insert of them was begun, so another replica may have them at once.
     fn hand_back(self: Box<Self>) {}
 }
@@ -28,10 +33,20 @@ pub trait Receipt: Send + Sync {
 pub struct Origin {
     /// The subscription, as dead letters name it.
     pub name: String,
-    /// Whether the source waits for a key's acks before it sends that key's next messages.
-    pub ordered: bool,
+    pub order: Order,
     /// How much the source delivers before it waits for acks, if it has such a limit.
     pub window: Option<Window>,
+}
+
+/// Which of a source's messages must be stored in the order in which they came.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    #[default]
+    Any,
+    /// Those with one ordering key. The source waits for a key's acks before it sends more of it.
+    ByKey,
+    /// All of them, as in a file, where a table cares which row came last.
+    Whole,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +100,31 @@ impl Chunk {
             span: self.span.clone(),
             messages,
         }
+    }
+
+    /// A chunk for each list of ascending positions, which may overlap. `receipts` makes theirs.
+    pub fn divide<Receipts: Iterator<Item = Box<dyn Receipt>>>(
+        self,
+        lists: &[Vec<usize>],
+        receipts: impl FnOnce(Box<dyn Receipt>) -> Receipts,
+    ) -> Vec<Self> {
+        let Self { mut messages, receipt, origin, received, span, mut memory } = self;
+        let chunk = |(positions, receipt): (&Vec<usize>, _)| {
+            let messages = match lists.len() {
+                1 => std::mem::take(&mut messages),
+                _ => positions.iter().map(|at| messages[*at].clone()).collect(),
+            };
+            // A message's bytes are shared, so they are counted in its first chunk alone.
+            let memory = memory.split_off(cost(&messages));
+            Self { messages, receipt, origin: origin.clone(), received, span: span.clone(), memory }
+        };
+        lists.iter().zip(receipts(receipt)).map(chunk).collect()
+    }
+
+    /// Copies the messages, so that they do not keep their whole response in memory.
+    pub fn detach(&mut self) {
+        self.messages.iter_mut().for_each(|message| *message = message.detached());
+        self.memory.grow_to(cost(&self.messages));
     }
 
     /// The first `count` messages, and the rest if there are more.

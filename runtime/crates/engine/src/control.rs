@@ -47,6 +47,7 @@ pub struct Status {
     pub memory_used: u64,
     pub memory_limit: u64,
     pub troubles: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Control {
@@ -141,6 +142,7 @@ impl Control {
             memory_used: self.budget.used() as u64,
             memory_limit: self.budget.limit() as u64,
             troubles: self.telemetry.health.troubles(Duration::ZERO),
+            warnings: self.telemetry.health.warnings(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Gives rejected messages to the places that keep them, and only then acks them.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,6 +11,8 @@ use rowmill_rows::rejection::Rejection;
 use tokio::sync::mpsc;
 
 use crate::chunk::Chunk;
+use crate::failure::Failure;
+use crate::retry::Retry;
 use crate::telemetry::{Outcome, Telemetry};
 
 /// A rejected message, with all that is needed to understand it and to replay it.
@@ -67,12 +70,38 @@ impl RejectedChunk {
         };
         self.chunk.messages.iter().zip(&self.rejections).map(letter)
     }
+
+    fn take_one(&mut self, position: usize) -> Self {
+        Self {
+            chunk: self.chunk.take(&[position]),
+            rejections: vec![self.rejections.remove(position)],
+            module: self.module.clone(),
+        }
+    }
 }
 
 /// A place that keeps dead letters.
 pub trait DeadLetterSink {
-    /// Tries until all of them are kept.
-    fn keep<'a>(&'a self, letters: &'a [DeadLetter]) -> LocalBoxFuture<'a, ()>;
+    /// Waits out any outage. Fails if some of the letters, or their number, may be to blame.
+    fn keep<'a>(&'a self, letters: &'a [DeadLetter]) -> LocalBoxFuture<'a, Result<(), Failure>>;
+}
+
+/// Halves the letters until they fit. Gives the position of each that fails alone, in order.
+pub async fn keep_in_parts(
+    sink: &dyn DeadLetterSink,
+    letters: &[DeadLetter],
+) -> Vec<(usize, Failure)> {
+    let (mut parts, mut refused) = (Vec::new(), Vec::new());
+    parts.extend((!letters.is_empty()).then_some(0..letters.len()));
+    while let Some(part) = parts.pop() {
+        let middle = part.start + part.len() / 2;
+        match sink.keep(&letters[part.clone()]).await {
+            Ok(()) => {}
+            Err(failure) if part.len() == 1 => refused.push((part.start, failure)),
+            Err(_) => parts.extend([middle..part.end, part.start..middle]),
+        }
+    }
+    refused
 }
 
 /// Where a pipeline's dead letters go.
@@ -81,24 +110,79 @@ pub struct DeadLetters {
     pub telemetry: Telemetry,
 }
 
+/// One message, and the positions of the sinks that have yet to keep its letter.
+struct Refused {
+    rejected: RejectedChunk,
+    sinks: Vec<usize>,
+}
+
 impl DeadLetters {
     /// Runs apart from the inserts, so that good messages flow while dead letters cannot be sent.
-    pub async fn send_all(self, mut queue: mpsc::UnboundedReceiver<RejectedChunk>) {
+    pub async fn send_all(self, queue: mpsc::UnboundedReceiver<RejectedChunk>) {
+        let (hold, held) = mpsc::unbounded_channel();
+        tokio::join!(self.send_new(queue, hold), self.send_refused(held));
+    }
+
+    async fn send_new(
+        &self,
+        mut queue: mpsc::UnboundedReceiver<RejectedChunk>,
+        hold: mpsc::UnboundedSender<Refused>,
+    ) {
         let mut waiting = Vec::new();
         while queue.recv_many(&mut waiting, 1000).await > 0 {
             let letters: Vec<_> = waiting.iter().flat_map(RejectedChunk::letters).collect();
-            for sink in &self.sinks {
-                sink.keep(&letters).await;
+            let mut refusals = BTreeMap::<usize, Vec<usize>>::new();
+            for (index, sink) in self.sinks.iter().enumerate() {
+                for (position, _) in keep_in_parts(&**sink, &letters).await {
+                    refusals.entry(position).or_default().push(index);
+                }
             }
-            for rejection in waiting.iter().flat_map(|rejected| &rejected.rejections) {
-                self.telemetry.metrics.ended(Outcome::DeadLettered(rejection.stage), 1);
+            if let Some(first) = letters.first().filter(|_| refusals.len() < letters.len()) {
+                let messages = letters.len() - refusals.len();
+                tracing::warn!(messages, first_stage = first.stage, "sent dead letters");
             }
-            tracing::warn!(
-                messages = letters.len(),
-                first_stage = letters[0].stage,
-                "sent dead letters"
-            );
-            waiting.drain(..).for_each(|rejected| rejected.chunk.receipt.ack());
+            // From the last, so that the positions of the others stay.
+            let mut start = letters.len();
+            for mut rejected in waiting.drain(..).rev() {
+                start -= rejected.rejections.len();
+                for (position, sinks) in refusals.split_off(&start).into_iter().rev() {
+                    _ = hold.send(Refused { rejected: rejected.take_one(position - start), sinks });
+                }
+                self.ack(rejected);
+            }
         }
+    }
+
+    /// Tries each letter that failed alone in turn, until the operator has made room for it.
+    async fn send_refused(&self, mut held: mpsc::UnboundedReceiver<Refused>) {
+        while let Some(first) = held.recv().await {
+            let mut retry = Retry::new(&self.telemetry, "keep a dead letter");
+            let mut turns = VecDeque::from([first]);
+            while let Some(mut refused) = turns.pop_front() {
+                turns.extend(std::iter::from_fn(|| held.try_recv().ok()));
+                let Some(&sink) = refused.sinks.last() else {
+                    self.ack(refused.rejected);
+                    continue;
+                };
+                let letters: Vec<_> = refused.rejected.letters().collect();
+                match self.sinks[sink].keep(&letters).await {
+                    Ok(()) => {
+                        refused.sinks.pop();
+                        turns.push_front(refused);
+                    }
+                    Err(failure) => {
+                        retry.after(&failure).await;
+                        turns.push_back(refused);
+                    }
+                }
+            }
+        }
+    }
+
+    fn ack(&self, rejected: RejectedChunk) {
+        for rejection in &rejected.rejections {
+            self.telemetry.metrics.ended(Outcome::DeadLettered(rejection.stage), 1);
+        }
+        rejected.chunk.receipt.ack();
     }
 }

@@ -1,27 +1,35 @@
-//! Moves chunks through the workers into batches, and batches through the writer, in order.
+//! Moves chunks through the workers into their tables' lanes, and the lanes' batches into the store.
 
-use std::collections::VecDeque;
+use std::pin::pin;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use futures_util::future::{Fuse, FusedFuture};
-use futures_util::stream::FuturesOrdered;
+use futures_util::stream::{FuturesOrdered, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use opentelemetry::KeyValue;
+use rowmill_rows::rejection::Wait;
 use rowmill_sandbox::CurrentModule;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::batcher::{Batcher, Flush, FlushConfig};
 use crate::budget::Budget;
-use crate::chunk::Chunk;
+use crate::chunk::{Chunk, Order};
 use crate::dead_letter::RejectedChunk;
+use crate::delivery::{Claims, Writer};
+use crate::flush::{Flush, FlushConfig};
+use crate::lanes::Lanes;
 use crate::mill::{Limits, MilledChunk, Recipe, Workers};
+use crate::review::{Queue, Queues, Review};
 use crate::store::Store;
 use crate::telemetry::{Outcome, Telemetry, spans};
-use crate::writer::Writer;
+use crate::verdicts::Verdicts;
+
+const REVIEW_LINGER: Duration = Duration::from_millis(200);
+/// A claim that is not released by then expires instead.
+const LAST_RELEASE: Duration = Duration::from_secs(1);
 
 pub struct Pipeline<S> {
     writer: Writer<S>,
@@ -45,98 +53,147 @@ impl<S: Store> Pipeline<S> {
         let workers = Workers::start(limits, budget.clone(), &telemetry)
             .context("cannot start the workers")?;
         let (dead_letters, rejected) = mpsc::unbounded_channel();
-        let writer = Writer { store, workers, dead_letters, telemetry };
+        let verdicts = Verdicts { dead_letters, metrics: telemetry.metrics.clone() };
+        let writer = Writer { store, workers, claims: Claims::default(), verdicts, telemetry };
         Ok((Self { writer, module, flush, budget }, rejected))
     }
 
     /// Runs until the input has ended and all of it is stored, or until `give_up`.
-    pub async fn run(self, mut input: mpsc::Receiver<Chunk>, give_up: CancellationToken) {
-        let Writer { workers, telemetry, .. } = &self.writer;
-        let metrics = &telemetry.metrics;
-        let mut batcher = Batcher::new(self.flush);
-        // A chunk goes from `unmilled` through `milling` and `ready` into the batch.
+    pub async fn run(self, input: mpsc::Receiver<Chunk>, give_up: CancellationToken) {
+        let Writer { store, workers, claims, telemetry, .. } = &self.writer;
+        let linger = self.flush.max_delay.min(REVIEW_LINGER);
+        let review = Review { store, workers, module: &self.module, telemetry, linger };
+        let (queues, reviewing) = review.start();
+        tokio::select! {
+            biased;
+            () = self.flow(input, queues, give_up) => {}
+            _ = reviewing => {}
+            () = claims.keep_writing(store) => {}
+        }
+        _ = timeout(LAST_RELEASE, claims.write_releases(store)).await;
+    }
+
+    async fn flow(
+        &self,
+        mut input: mpsc::Receiver<Chunk>,
+        mut review: Queues,
+        give_up: CancellationToken,
+    ) {
+        let Writer { workers, verdicts, telemetry, .. } = &self.writer;
+        let mut lanes = Lanes::new(self.flush, self.budget.clone());
+        // A chunk goes from `unmilled` through `milling` into the lanes, and comes out in `writing`.
         let mut unmilled: Option<Chunk> = None;
         let mut milling = FuturesOrdered::new();
-        let mut ready = VecDeque::<MilledChunk>::new();
-        let mut messages_milling = 0;
-        let mut writing = std::pin::pin!(Fuse::terminated());
+        let mut writing = FuturesUnordered::new();
         let mut input_ended = false;
+        let mut give_up = pin!(give_up.cancelled());
         loop {
-            while let Some(milled) = ready.pop_front() {
-                if let Some(too_much) = batcher.add(milled) {
-                    ready.push_front(too_much);
-                    break;
-                }
+            let is_milled = unmilled.is_none() && milling.is_empty();
+            if input_ended && is_milled && review.is_empty() && lanes.is_empty() {
+                return;
             }
-            let is_drained = input_ended && unmilled.is_none() && milling.is_empty();
-            if writing.is_terminated() {
-                let pressed =
-                    (self.budget.is_full() && milling.is_empty()).then_some(Flush::Window);
-                if let Some(cause) = batcher
-                    .due()
-                    .or(pressed)
-                    .or(is_drained.then_some(Flush::Drain))
-                    .filter(|_| !batcher.is_empty())
-                {
-                    metrics.flushes.add(1, &[KeyValue::new("cause", cause.name())]);
-                    let chunks = batcher.take();
-                    let span =
-                        spans::flush(cause.name(), chunks.iter().map(|milled| &milled.chunk.span));
-                    writing.set(self.writer.store(chunks).instrument(span).fuse());
-                    continue;
+            let must_wait = unmilled.as_ref().is_some_and(|chunk| !self.has_room(chunk, &lanes));
+            let pressure = match milling.is_empty() {
+                true if input_ended && is_milled => Some(Flush::Drain),
+                true if self.budget.is_full() || must_wait && writing.is_empty() => {
+                    Some(Flush::Window)
                 }
-                if is_drained {
-                    return;
-                }
+                _ => None,
+            };
+            for (batch, cause) in lanes.due(pressure) {
+                telemetry.metrics.flushes.add(1, &[KeyValue::new("cause", cause.name())]);
+                let span = spans::flush(cause.name(), batch.shares.iter().map(|it| &it.chunk.span));
+                writing.push(self.writer.write(batch).instrument(span));
             }
-            let has_room = ready.is_empty() && milling.len() < 2 * workers.count;
-            if let Some(chunk) = unmilled.take_if(|_| has_room) {
-                // Cut where the batch will be full if each message gives one row.
-                let mut front;
-                (front, unmilled) = chunk.split(
-                    self.flush.max_rows - (batcher.rows() + messages_milling) % self.flush.max_rows,
-                );
-                front.span =
-                    spans::chunk(&front.origin.name, &front.messages, telemetry.exports_spans);
-                metrics.received(front.messages.len());
-                messages_milling += front.messages.len();
-                milling.push_back(workers.mill(front, self.recipe()));
+            let has_worker = milling.len() < 2 * workers.count;
+            if let Some(mut chunk) = unmilled.take_if(|_| has_worker && !must_wait) {
+                chunk.span =
+                    spans::chunk(&chunk.origin.name, &chunk.messages, telemetry.exports_spans);
+                telemetry.metrics.received(chunk.messages.len());
+                milling.push_back(workers.mill(self.recipe(&chunk), chunk));
                 continue;
             }
-            let deadline = batcher.deadline().filter(|_| writing.is_terminated());
+            let deadline = lanes.deadline();
             tokio::select! {
-                () = &mut writing, if !writing.is_terminated() => {}
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
+                biased;
+                () = &mut give_up => break,
+                Some(batch) = writing.next() => lanes.finish(batch, verdicts),
+                Some((queue, chunks)) = review.next() => {
+                    chunks.into_iter().for_each(|it| self.route(it, Some(queue), &mut review, &mut lanes));
+                }
+                Some((chunks, rest)) = milling.next(), if self.has_room_for_rows(&lanes) => {
+                    chunks.into_iter().for_each(|it| self.route(it, None, &mut review, &mut lanes));
+                    if let Some(rest) = rest {
+                        milling.push_front(workers.mill(self.recipe(&rest), rest));
+                    }
+                }
                 chunk = input.recv(), if unmilled.is_none() && !input_ended => {
                     input_ended = chunk.is_none();
                     unmilled = chunk;
                 }
-                Some((chunks, rest)) = milling.next(), if ready.is_empty() => {
-                    messages_milling -= chunks.iter().map(|milled| milled.chunk.messages.len()).sum::<usize>();
-                    ready.extend(chunks);
-                    if let Some(rest) = rest {
-                        milling.push_front(workers.mill(rest, self.recipe()));
-                    }
-                }
-                () = give_up.cancelled() => break,
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
             }
         }
-        let mut rests = Vec::new();
+        // A batch that is being written keeps its messages, as its insert may still be running.
+        lanes.hand_back();
         while let Some(Some((chunks, rest))) = milling.next().now_or_never() {
-            ready.extend(chunks);
-            rests.extend(rest);
-        }
-        // The batch that is being written keeps its leases, as its insert may still be running.
-        for milled in batcher.take().into_iter().chain(ready) {
-            metrics.ended(Outcome::Returned, milled.chunk.messages.len());
-            milled.chunk.receipt.hand_back();
+            for chunk in chunks.into_iter().map(|milled| milled.chunk).chain(rest) {
+                telemetry.metrics.ended(Outcome::Returned, chunk.messages.len());
+                chunk.receipt.hand_back();
+            }
         }
         let queued = std::iter::from_fn(|| input.try_recv().ok());
-        rests.into_iter().chain(unmilled).chain(queued).for_each(|chunk| chunk.receipt.hand_back());
+        unmilled.into_iter().chain(queued).for_each(|chunk| chunk.receipt.hand_back());
     }
 
-    fn recipe(&self) -> Recipe {
-        let destinations = self.writer.store.destinations();
-        Recipe::new(destinations, self.module.get())
+    /// Two batches may be on their way. A source with a window gets room for that and its rows, so
+    /// that it waits only where it has opened more windows.
+    fn has_room(&self, chunk: &Chunk, lanes: &Lanes) -> bool {
+        let shares = if chunk.origin.window.is_some() { 3 } else { 2 };
+        lanes.flowing_bytes() < shares * self.budget.share()
+    }
+
+    /// A message may give any number of rows, so those could outgrow the budget.
+    fn has_room_for_rows(&self, lanes: &Lanes) -> bool {
+        let limit = self.budget.limit();
+        lanes.is_empty() || lanes.flowing_bytes() < limit && self.budget.used() < 2 * limit
+    }
+
+    /// Only where there is no order may a slow message be left behind.
+    fn recipe(&self, chunk: &Chunk) -> Recipe {
+        let recipe = Recipe::new(self.writer.store.destinations(), self.module.get());
+        Recipe { is_hurried: chunk.origin.order == Order::Any, ..recipe }
+    }
+
+    /// Sends rows to their lanes, and other messages to a review or, after one, to the dead letters.
+    fn route(
+        &self,
+        mut milled: MilledChunk,
+        from: Option<Queue>,
+        review: &mut Queues,
+        lanes: &mut Lanes,
+    ) {
+        let verdicts = &self.writer.verdicts;
+        let is_reviewed = from.is_some_and(|queue| queue != Queue::Slow);
+        if !is_reviewed {
+            let has_rejections = !milled.output.rejected.is_empty();
+            if milled.chunk.origin.order != Order::Any
+                && (has_rejections || review.is_busy(Queue::InOrder))
+            {
+                return review.push(Queue::InOrder, Some(milled));
+            } else if !milled.output.notes.wanted.is_empty() {
+                // Whole, as the DDL will have it milled again.
+                return review.push(Queue::Fresh, Some(milled));
+            }
+        }
+        verdicts.milled(&mut milled);
+        review.push(Queue::Slow, milled.take_rejected(|wait| wait == Some(Wait::Time)));
+        if is_reviewed {
+            review.push(Queue::Stuck, milled.take_rejected(|wait| wait.is_some()));
+            verdicts.reject_all(milled.take_rejected(|_| true));
+        } else {
+            review.push(Queue::Fresh, milled.take_rejected(|_| true));
+        }
+        lanes.add(milled, verdicts);
     }
 }

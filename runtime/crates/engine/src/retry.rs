@@ -30,12 +30,17 @@ impl Retry {
     }
 
     pub async fn after(&mut self, failure: &Failure) {
+        tokio::time::sleep(self.note(failure)).await;
+    }
+
+    /// Reports the failure, and gives the time to wait.
+    pub fn note(&mut self, failure: &Failure) -> Duration {
         let (action, Telemetry { metrics, health, .. }) = (self.action, &self.telemetry);
         metrics.note_activity();
         metrics.retries.add(1, &[KeyValue::new("action", action)]);
         let reason = failure.message.as_str();
         match failure.cause {
-            Cause::Passing | Cause::TableChanged => {
+            Cause::Passing | Cause::TableChanged | Cause::Fenced => {
                 tracing::warn!(reason, "cannot {action}; trying again")
             }
             _ => tracing::error!(
@@ -46,7 +51,7 @@ impl Retry {
         self.trouble
             .get_or_insert_with(|| health.start_trouble())
             .describe(format!("cannot {action}: {reason}"));
-        tokio::time::sleep(self.delays.next().unwrap_or(Self::LONGEST_DELAY)).await;
+        self.delays.next().unwrap_or(Self::LONGEST_DELAY)
     }
 }
 
@@ -77,7 +82,12 @@ impl Telemetry {
         let mut retry = Retry::new(self, action);
         loop {
             match attempt().await {
-                Err(failure) if matches!(failure.cause, Cause::Passing | Cause::TableChanged) => {
+                Err(failure)
+                    if matches!(
+                        failure.cause,
+                        Cause::Passing | Cause::TableChanged | Cause::TooBig
+                    ) =>
+                {
                     retry.after(&failure).await
                 }
                 result => return result,

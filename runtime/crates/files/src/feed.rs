@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 use rowmill_engine::budget::Budget;
-use rowmill_engine::chunk::{Chunk, Origin, Receipt};
+use rowmill_engine::chunk::{Chunk, Order, Origin, Receipt};
 use rowmill_rows::message::Message;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
@@ -129,7 +129,8 @@ impl Feed {
                     return Ok(());
                 }
                 let identity = FileIdentity::new(fingerprint);
-                let origin = Arc::new(Origin { name: name.clone(), ..Origin::default() });
+                let origin =
+                    Arc::new(Origin { name: name.clone(), order: Order::Whole, window: None });
                 cutter.cut(name, opened, &mut |job| {
                     let messages = runtime.spawn_blocking(move || Ok(identity.messages(job()?)));
                     let cutting = Cutting { origin: origin.clone(), identity, messages };

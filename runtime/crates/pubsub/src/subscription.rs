@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use google_cloud_pubsub::model;
-use rowmill_engine::chunk::Chunk;
+use rowmill_engine::chunk::{Chunk, Order};
 use tokio::sync::mpsc;
 
 use crate::client::Client;
@@ -31,6 +31,10 @@ impl Subscription {
         let encodings = Encodings::new(client, &details.topic, config).await?;
         let has_queue = Arc::default();
         Ok(Self { name: name.into(), details, client: client.clone(), encodings, has_queue })
+    }
+
+    pub(crate) fn order(&self) -> Order {
+        if self.details.enable_message_ordering { Order::ByKey } else { Order::Any }
     }
 
     /// The way into the pipeline for this subscription's chunks. It is unbounded, because a

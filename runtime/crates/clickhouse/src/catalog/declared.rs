@@ -1,10 +1,14 @@
 //! Brings the server's tables into line with declarations.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use rowmill_abi::declare::{Declaration, IS_DELETED, Mode, VERSION};
+use futures_util::{StreamExt, stream};
+use rowmill_abi::declare::{Declaration, IS_DELETED, KEY, Mode, VERSION};
 use rowmill_engine::failure::{Cause, Failure};
-use rowmill_engine::mill::MilledChunk;
+use rowmill_engine::mill::Notes;
+use rowmill_engine::store::ServerId;
 use rowmill_rows::columns::PUBLISH_TIME;
 use rowmill_rows::sql;
 
@@ -18,6 +22,7 @@ use crate::{cdc, guarantee};
 
 /// A lock that is older than this was left by a replica that died.
 const LOCK_SECONDS: u32 = 60;
+const STATEMENTS_AT_ONCE: usize = 8;
 
 impl Catalog {
     /// Has the declaration's tables read from now on. Returns whether they are new to us.
@@ -59,84 +64,115 @@ impl Catalog {
         Ok(())
     }
 
-    /// Runs the DDL that the chunks wait for. Returns whether they waited for any.
-    pub async fn reconcile(
-        &self,
-        server: Server<'_>,
-        chunks: &[MilledChunk],
-    ) -> Result<bool, Failure> {
-        let wanted: Vec<_> = chunks.iter().flat_map(|milled| &milled.output.notes.wanted).collect();
-        let Self { rules, rejected, .. } = self;
-        if wanted.is_empty() {
-            if !rules.default.is_empty()
-                && chunks.iter().any(|milled| milled.output.notes.lacks_default)
-            {
-                let table = sql::table(&rules.database, &rules.default);
-                return Err(Failure::operator(format!(
-                    "the table {table} does not exist, and its rows do not declare it: create it"
-                )));
-            }
-            return Ok(false);
+    /// Creates or alters the tables that messages wait for. Fails if any must go on waiting.
+    pub async fn prepare(&self, waiting: &[&Notes]) -> Result<(), Failure> {
+        let wanted: Vec<_> = waiting.iter().flat_map(|notes| &notes.wanted).collect();
+        let awaited: Vec<_> = waiting.iter().flat_map(|notes| &notes.awaited).collect();
+        if wanted.is_empty() && awaited.is_empty() {
+            return Ok(());
         }
+        let mut outcome = self.reconcile(&wanted).await;
+        let tables = self.current();
+        // Each is checked, as that is what has it assessed again.
+        for name in awaited.into_iter().filter(|name| tables.get(name).is_none()) {
+            outcome = outcome.and(self.check_table(name));
+        }
+        outcome
+    }
+
+    /// Runs the DDL that the declarations need. One that fails does not hold up the others.
+    async fn reconcile(&self, wanted: &[&Arc<Declaration>]) -> Result<(), Failure> {
         wanted.iter().for_each(|declaration| _ = self.watch(declaration));
-        // A round changes each table once, as the next change depends on what that left.
-        let mut last_round = BTreeMap::new();
+        let (mut last_round, mut given_up, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
         loop {
-            let tables = self.refresh(server).await?;
-            let (tables, mut round) = (&tables.resolver, BTreeMap::new());
-            for declaration in &wanted {
+            let (tables, server) = (self.refresh().await?, self.client.server());
+            // A round changes each table once, as the next change depends on what that left.
+            let (tables, mut round) = (&*tables.resolver, BTreeMap::new());
+            for declaration in wanted {
                 let need = match tables.need_of(declaration) {
                     Ok(Need::Nothing(_)) | Err(_) => continue,
                     Ok(need) => need,
                 };
                 let name = match &need {
                     Need::Table { name, .. } => name.clone(),
-                    _ => history::name(&rules.base_name(declaration)),
+                    _ => history::name(&self.rules.base_name(declaration)),
                 };
-                round.entry(name).or_insert((need, *declaration));
-            }
-            let Some(name) = round.keys().next() else { return Ok(true) };
-            if round == last_round {
-                let reason = format!("{name:?} is not yet as declared");
-                return Err(Failure::new(Cause::TableChanged, reason));
-            }
-            self.create_database(server).await?;
-            for (need, declaration) in round.values() {
-                if let Err(failure) = meet(server, tables, declaration, need).await {
-                    if !are_columns_to_blame(server, tables, need, &failure).await? {
-                        return Err(failure);
-                    }
-                    rejected.lock().unwrap().push(RejectedDeclaration::new(declaration, &failure));
+                let step = (name, need);
+                if given_up.contains(&step) {
+                    continue;
+                } else if last_round.contains(&step) {
+                    let reason = format!("{:?} is not yet as declared", step.0);
+                    outcome = outcome.and(Err(Failure::new(Cause::TableChanged, reason)));
+                    given_up.push(step);
+                } else {
+                    round.entry(step.0).or_insert((step.1, *declaration));
                 }
             }
-            last_round = round;
+            if round.is_empty() {
+                return outcome;
+            }
+            self.create_database(server).await?;
+            let steps = stream::iter(round).map(async |(name, (need, declaration))| {
+                let result = self.meet_or_reject(server, tables, declaration, &need).await;
+                ((name, need), result)
+            });
+            last_round.clear();
+            for (step, result) in steps.buffered(STATEMENTS_AT_ONCE).collect::<Vec<_>>().await {
+                match &result {
+                    Ok(Met::Done) => last_round.push(step),
+                    Ok(Met::Rejected) => {}
+                    Err(_) => given_up.push(step),
+                }
+                outcome = outcome.and(result.map(drop));
+            }
         }
     }
 
-    /// Once the chunks' rows are in, corrects the upsert tables that they bear on.
-    pub async fn correct(&self, server: Server<'_>, chunks: &[MilledChunk]) -> Result<(), Failure> {
+    async fn meet_or_reject(
+        &self,
+        server: Server<'_>,
+        tables: &Resolver,
+        declaration: &Arc<Declaration>,
+        need: &Need,
+    ) -> Result<Met, Failure> {
+        let Err(failure) = meet(server, tables, declaration, need).await else {
+            return Ok(Met::Done);
+        };
+        if !are_columns_to_blame(server, tables, need, &failure).await? {
+            return Err(failure);
+        }
+        self.rejected.lock().unwrap().push(RejectedDeclaration::new(declaration, &failure));
+        Ok(Met::Rejected)
+    }
+
+    /// Once `table` has the rows of messages from these times, in nanoseconds, corrects the upsert
+    /// table that it is or belongs to.
+    pub async fn complete(
+        &self,
+        server: ServerId,
+        table: &str,
+        published: RangeInclusive<i64>,
+    ) -> Result<(), Failure> {
         let before = self.current();
         let Resolver { watched, found, .. } = &*before.resolver;
-        let blocks = chunks.iter().flat_map(|milled| &milled.output.blocks);
-        let written: BTreeSet<&str> = blocks.map(|block| &*block.table).collect();
-        let is_affected = |base: &&String| {
-            found.get(*base).is_none_or(|table| table.mode == Mode::Upsert)
-                && family(base).iter().any(|name| written.contains(name.as_str()))
+        let modes = [Mode::Upsert, Mode::Journal, Mode::Truncations];
+        let bases = modes.iter().filter_map(|mode| table.strip_suffix(mode.suffix()));
+        let is_affected = |base: &&str| {
+            watched.contains(*base) && found.get(*base).is_none_or(|it| it.mode == Mode::Upsert)
         };
-        let affected: Vec<_> = watched.iter().filter(is_affected).collect();
-        if affected.is_empty() {
-            return Ok(());
-        }
-        let messages = chunks.iter().flat_map(|milled| &milled.chunk.messages);
-        let times = messages.map(|message| message.publish_time_nanos.div_euclid(1_000_000));
-        let published = times.clone().min().unwrap_or(0)..=times.max().unwrap_or(0);
-        // Read after the inserts, as another replica may have just created a companion.
-        let tables = self.refresh(server).await?;
-        for base in affected {
-            cdc::correct(server, &tables.resolver, base, &published).await?;
+        let [first, last] = [published.start(), published.end()].map(|it| it.div_euclid(1_000_000));
+        for base in bases.filter(is_affected) {
+            // Read after the insert, as another replica may have just created a companion.
+            let (tables, server) = (self.refresh().await?, self.client.server_of(server));
+            cdc::correct(server, &tables.resolver, base, &(first..=last)).await?;
         }
         Ok(())
     }
+}
+
+enum Met {
+    Done,
+    Rejected,
 }
 
 /// The names of a table, its companions and its view.
@@ -149,9 +185,14 @@ fn family(base: &str) -> [String; 4] {
 fn layout_of(table: &Definition) -> Layout {
     let (columns, key, comment) = (table.columns.clone(), table.key.clone(), table.comment.clone());
     let mut layout = Layout { columns, key, comment, mode: Mode::Append };
+    let is_key = |name: &str| table.key.iter().any(|column| column == name);
+    // A journal has the same engine, and so has an append table from an earlier release.
+    let is_another_kind = layout.is_managed()
+        && layout.column(PUBLISH_TIME).is_some()
+        && (is_key(PUBLISH_TIME) || is_key(KEY) && is_key(VERSION));
     if table.family() == "ReplacingMergeTree"
         && [VERSION, IS_DELETED].iter().all(|name| layout.column(name).is_some())
-        && layout.column(PUBLISH_TIME).is_none_or(|_| !layout.is_managed())
+        && !is_another_kind
     {
         layout.mode = Mode::Upsert;
     }

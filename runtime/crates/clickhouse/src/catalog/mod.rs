@@ -1,41 +1,27 @@
 //! The tables that a pipeline may write, read again before each batch.
 
+mod admission;
 mod declared;
+mod reading;
 mod store;
+mod tables;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use rowmill_engine::failure::Failure;
-use rowmill_engine::mill::Destinations;
+use rowmill_engine::failure::{Cause, Failure};
+use rowmill_engine::store::ServerId;
 use rowmill_rows::mapping::Mapping;
-use rowmill_rows::sql;
+use tokio::time::Instant;
+use uuid::Uuid;
 
+use self::tables::Tables;
+use crate::claims::ClaimsTable;
 use crate::config::Delivery;
-use crate::definition::Definition;
-use crate::guarantee;
-use crate::requests::{Client, Server};
+use crate::replicas::Replicas;
+use crate::requests::Client;
 use crate::table::Table;
-use crate::tables::{RejectedDeclaration, Resolver, Rules};
-
-/// The tables as they were at one moment.
-#[derive(Default)]
-pub struct Tables {
-    all: Vec<Arc<Table>>,
-    resolver: Arc<Resolver>,
-    /// The same, as the workers need them. A new `Arc` means that something changed.
-    pub destinations: Arc<Destinations>,
-}
-
-impl Tables {
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Table>> {
-        self.all.iter()
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Arc<Table>> {
-        self.all.iter().find(|table| table.definition.name == name)
-    }
-}
+use crate::tables::{RejectedDeclaration, Rules};
 
 pub struct CatalogSettings {
     /// The default table, and the other names and patterns that rows may go to.
@@ -43,8 +29,6 @@ pub struct CatalogSettings {
     pub mapping: Mapping,
     pub rules: Rules,
     pub delivery: Delivery,
-    /// What stops the source from keeping its half of exactly-once, if anything does.
-    pub source_obstacle: Option<String>,
 }
 
 pub struct Catalog {
@@ -53,39 +37,59 @@ pub struct Catalog {
     mapping: Mapping,
     rules: Arc<Rules>,
     delivery: Delivery,
-    source_obstacle: Option<String>,
+    /// Whether a reading may create the table of claims, and alter managed tables.
+    may_change: bool,
     /// The base names of the tables that were declared so far.
     watched: Mutex<BTreeSet<String>>,
     rejected: Mutex<Vec<RejectedDeclaration>>,
+    replicas: Replicas,
+    claims: Mutex<Option<ClaimsTable>>,
+    /// Whose claims it writes.
+    process: Uuid,
     current: Mutex<Arc<Tables>>,
+    last_reading: Mutex<Option<Reading>>,
+    /// Held during a reading. It has the last one that failed, and when that ended.
+    reader: tokio::sync::Mutex<Option<(Instant, Failure)>>,
+}
+
+struct Reading {
+    began: Instant,
+    server: usize,
 }
 
 impl Catalog {
-    pub fn new(client: Arc<Client>, settings: CatalogSettings) -> Self {
-        let CatalogSettings { patterns, mapping, rules, delivery, source_obstacle } = settings;
-        let appends_collapse = delivery == Delivery::ExactlyOnce && source_obstacle.is_some();
-        let rules = Arc::new(Rules { appends_collapse, ..rules });
-        let (watched, rejected, current) = Default::default();
+    /// One that changes nothing, and has read nothing yet.
+    pub fn read_only(client: Arc<Client>, settings: CatalogSettings) -> Self {
+        let CatalogSettings { patterns, mapping, rules, delivery } = settings;
+        let (watched, rejected, replicas, claims, current, last_reading, reader) =
+            Default::default();
         Self {
             client,
             patterns,
             mapping,
-            rules,
+            rules: Arc::new(rules),
             delivery,
-            source_obstacle,
+            may_change: false,
             watched,
             rejected,
+            replicas,
+            claims,
+            process: Uuid::new_v4(),
             current,
+            last_reading,
+            reader,
         }
     }
 
     /// Checks the tables, and waits for a server that cannot be reached.
     pub async fn open(client: Arc<Client>, settings: CatalogSettings) -> anyhow::Result<Self> {
-        let (catalog, telemetry) = (Self::new(client.clone(), settings), &client.telemetry);
-        telemetry
-            .patiently("reach ClickHouse", || catalog.create_database(client.server()))
-            .await?;
-        telemetry.patiently("reach ClickHouse", || catalog.refresh(client.server())).await?;
+        let catalog = Self { may_change: true, ..Self::read_only(client.clone(), settings) };
+        let check = || async {
+            catalog.create_database(client.server()).await?;
+            catalog.refresh().await?;
+            catalog.check_named_tables()
+        };
+        client.telemetry.patiently("reach ClickHouse", check).await?;
         catalog.check_configured_columns()?;
         Ok(catalog)
     }
@@ -94,98 +98,47 @@ impl Catalog {
         self.current.lock().unwrap().clone()
     }
 
-    pub async fn refresh(&self, server: Server<'_>) -> Result<Arc<Tables>, Failure> {
-        let database = &server.client.database;
-        let mut definitions = Definition::fetch(server, &self.patterns).await?;
-        definitions.retain(|table| {
-            let is_incidental = table.engine.ends_with("View")
-                || table.name.starts_with(".inner")
-                || Some(&table.name) == self.rules.dead_letter_table.as_ref();
-            self.patterns.contains(&table.name) || !is_incidental
-        });
-        let resolver = self.look_up(server, &mut definitions).await?;
-        let is_absent = |name: &&String| {
-            !resolver.rules.tables.create
-                && !name.contains('*')
-                && definitions.iter().all(|table| table.name != **name)
-        };
-        if let Some(name) = self.patterns.iter().find(is_absent) {
-            let table = sql::table(database, name);
-            return Err(Failure::operator(format!(
-                "the table {table} does not exist, or the user has no grant on it: create it, or correct clickhouse.database and clickhouse.table"
-            )));
-        }
-
-        let current = self.current();
-        let known = |definition: &Definition| {
-            current.get(&definition.name).filter(|table| table.definition == *definition)
-        };
-        if definitions.iter().all(|definition| known(definition).is_some())
-            && *current.resolver == resolver
-        {
-            return Ok(current);
-        }
-        // A table that has gone stays listed, so that its rows wait for it and are not dead-lettered.
-        let has_gone = |table: &&Arc<Table>| {
-            definitions.iter().all(|found| found.name != table.definition.name)
-        };
-        let mut all: Vec<_> = current.iter().filter(has_gone).cloned().collect();
-        for definition in definitions {
-            all.push(match known(&definition) {
-                Some(table) => table.clone(),
-                None => Arc::new(self.admit(server, definition).await?),
-            });
-        }
-        let resolver = Arc::new(resolver);
-        let destinations = all.iter().map(|table| table.destination(self.client.has_quorum()));
-        let default = Some(self.rules.default.as_str());
-        let destinations = Destinations::new(destinations.collect(), default, resolver.clone());
-        let tables = Arc::new(Tables { destinations: Arc::new(destinations), resolver, all });
-        *self.current.lock().unwrap() = tables.clone();
-        Ok(tables)
+    /// `None` until a table that needs claims is found fit.
+    pub fn claims_table(&self) -> Option<ClaimsTable> {
+        self.claims.lock().unwrap().clone()
     }
 
-    async fn admit(&self, server: Server<'_>, definition: Definition) -> Result<Table, Failure> {
-        let table = Table::new(definition, &server.client.database, &self.mapping)
-            .map_err(Failure::operator)?;
-        let mut assessment = guarantee::assess(server, &table).await?;
-        let statements: String =
-            assessment.statements.iter().map(|each| format!("\n    {each};")).collect();
-        if self.delivery == Delivery::ExactlyOnce {
-            let of_source = self.source_obstacle.clone().filter(|_| !assessment.collapses);
-            assessment.obstacles.extend(of_source);
-            if !assessment.obstacles.is_empty() {
-                let obstacles: String =
-                    assessment.obstacles.iter().map(|each| format!("\n  - {each}")).collect();
-                let run = if statements.is_empty() { "" } else { "\nIn ClickHouse, run:" };
-                return Err(Failure::operator(format!(
-                    "exactly-once delivery cannot hold:{obstacles}{run}{statements}\n\
-                     Or accept that a crash may double rows, with delivery = \"at-least-once\"."
-                )));
-            }
-        }
-        table.try_access(server).await?;
-        if table.identity.is_some() && !statements.is_empty() {
-            tracing::warn!(
-                "to keep the check for duplicates cheap and complete as the table grows, run:{statements}"
-            );
-        }
-        tracing::info!(
-            table = table.sql_name,
-            columns = table.plan.column_names().count(),
-            "read the table's definition"
-        );
-        Ok(table)
+    /// Fails if the table was gone, or unfit for the promise, when it was last read.
+    pub fn check_table(&self, name: &str) -> Result<(), Failure> {
+        self.current().entries.get(name).ok_or_else(|| unread(name))?.check()
+    }
+
+    /// The table, if it was found fit on that server.
+    pub fn table_on(&self, server: ServerId, name: &str) -> Result<Arc<Table>, Failure> {
+        self.check_table(name)?;
+        let tables = self.current();
+        let entry = tables.entries.get(name).filter(|entry| entry.servers.contains(&server.0));
+        entry.and_then(|entry| entry.table.clone()).ok_or_else(|| unread(name))
+    }
+
+    /// Whether the config names the table outright, and not by a pattern.
+    pub fn is_named(&self, table: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern == table)
+    }
+
+    /// Fails if a table that the config names is unfit, or is missing and cannot be declared.
+    pub fn check_named_tables(&self) -> Result<(), Failure> {
+        let tables = self.current();
+        let named = tables.iter().filter(|(name, _)| self.is_named(name));
+        named
+            .filter(|(_, entry)| entry.definition.is_some() || !self.rules.tables.create)
+            .try_for_each(|(_, entry)| entry.check())
     }
 
     /// A `[columns]` entry that no table has is most likely a typing mistake.
     pub fn check_configured_columns(&self) -> anyhow::Result<()> {
         let tables = self.current();
+        let usable = || tables.iter().filter_map(|(_, entry)| entry.table.as_ref());
         let exists = |name: &String| {
-            tables.iter().any(|table| table.plan.column_names().any(|column| column == name))
+            usable().any(|table| table.plan.column_names().any(|column| column == name))
         };
         match self.mapping.columns.keys().find(|name| !exists(name)) {
-            Some(name) if !tables.all.is_empty() && !self.rules.tables.create => {
+            Some(name) if usable().next().is_some() && !self.rules.tables.create => {
                 anyhow::bail!(
                     "columns.{name} is configured, but no table has such a column to write"
                 )
@@ -193,4 +146,8 @@ impl Catalog {
             _ => Ok(()),
         }
     }
+}
+
+fn unread(table: &str) -> Failure {
+    Failure::new(Cause::TableChanged, format!("{table:?} is yet to be read on this server"))
 }

@@ -7,10 +7,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use rowmill_engine::dead_letter::{DeadLetter, LetterKey};
+use rowmill_engine::failure::Failure;
 use rowmill_rows::message::Message;
 use rowmill_rows::sql;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::definition::Definition;
 use crate::requests::Client;
@@ -48,6 +49,8 @@ pub enum Purpose {
 pub struct TableLetters {
     client: Client,
     name: String,
+    engine: String,
+    purpose: Purpose,
     /// A query for all the letters, replaced ones included, under our own table's column names.
     versions: String,
     /// The same, without those that were replaced.
@@ -98,7 +101,16 @@ impl TableLetters {
             columns.join(", ")
         );
         let newest = format!("{versions} {}", if is_ours { "FINAL" } else { "" });
-        Ok(Self { client, name, versions, newest, started: Timestamp::now(), last: None })
+        Ok(Self {
+            client,
+            name,
+            engine: definition.engine,
+            purpose,
+            versions,
+            newest,
+            started: Timestamp::now(),
+            last: None,
+        })
     }
 
     pub async fn next_page(&mut self) -> Result<Option<Vec<DeadLetter>>> {
@@ -115,7 +127,7 @@ impl TableLetters {
             FROM ({}) WHERE NOT replayed AND {after} AND {until} ORDER BY {KEY}",
             self.newest,
         );
-        let rows: Vec<Row> = self.client.server().fetch(query, SETTINGS).await?;
+        let rows: Vec<Row> = self.fetch(query).await?;
         let mut letters = rows.into_iter().map(Row::into_letter).collect::<Result<Vec<_>>>()?;
         self.last = Some(last);
         letters.retain(|letter| letter.failed_at <= self.started);
@@ -142,7 +154,7 @@ impl TableLetters {
             WHERE bytes_before < {PAGE_BYTES} ORDER BY ({KEY}) DESC LIMIT 1",
             self.versions,
         );
-        let end = self.client.server().fetch::<End>(query, SETTINGS).await?.pop();
+        let end = self.fetch::<End>(query).await?.pop();
         Ok(end.map(|end| (end.published, end.message_id.into(), end.subscription)))
     }
 
@@ -161,8 +173,17 @@ impl TableLetters {
             name = self.name,
             keys = sql::json(&keys.collect::<Vec<_>>()),
         );
-        let mark = || self.client.server().fetch::<IgnoredAny>(statement.clone(), &[]);
+        let mark = || self.fetch::<IgnoredAny>(statement.clone());
         self.client.telemetry.persist("mark dead letters as replayed", mark).await;
+    }
+
+    /// A list may lag, and so needs no grant to catch up.
+    async fn fetch<T: DeserializeOwned>(&self, query: String) -> Result<Vec<T>, Failure> {
+        let (server, table) = (self.client.server(), (self.engine.as_str(), self.name.as_str()));
+        match self.purpose {
+            Purpose::List => server.fetch(query, SETTINGS).await,
+            Purpose::Replay => server.fetch_current(&[table], query, SETTINGS).await,
+        }
     }
 }
 

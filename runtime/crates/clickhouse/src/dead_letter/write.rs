@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures_util::future::LocalBoxFuture;
 use rowmill_abi::msgpack::Item;
 use rowmill_engine::dead_letter::{DeadLetter, DeadLetterSink};
-use rowmill_engine::failure::Failure;
+use rowmill_engine::failure::{Cause, Failure};
 use rowmill_rows::columns::{Rows, frames};
 use rowmill_rows::decode::{Clock, MsgpackReader, Time, Token, write_token};
 use rowmill_rows::mapping::Mapping;
@@ -63,19 +63,26 @@ impl DeadLetterTable {
         Ok(table)
     }
 
-    async fn write(&self, letters: &[DeadLetter]) {
+    async fn write(&self, letters: &[DeadLetter]) -> Result<(), Failure> {
+        // The outer error is tried again, and the inner one is for the caller.
         let write = || async {
-            // A new one each time, as a server that was killed may know a token and lack its rows.
-            let token = uuid::Uuid::new_v4().to_string();
             let table = self.find_or_create().await?;
-            let inserted = self
-                .client
-                .server()
-                .insert(&table.insert_statement, &[block(&table, letters)?], &token)
-                .await;
-            inserted.map_err(|failed| failed.failure.without_values())
+            let block = match block(&table, letters) {
+                Ok(block) => block,
+                Err(unfit) => return Ok(Err(unfit)),
+            };
+            match self.client.server().insert_block(&table.insert_statement, block).await {
+                Ok(()) => Ok(Ok(())),
+                Err(failure) => match failure.cause {
+                    Cause::TooBig => Ok(Err(failure)),
+                    Cause::Rows | Cause::Argument | Cause::Expression => {
+                        Ok(Err(failure.without_values()))
+                    }
+                    _ => Err(failure),
+                },
+            }
         };
-        self.client.telemetry.persist("store dead letters", write).await;
+        self.client.telemetry.persist("store dead letters", write).await
     }
 
     async fn find_or_create(&self) -> Result<Table, Failure> {
@@ -93,7 +100,7 @@ impl DeadLetterTable {
 }
 
 impl DeadLetterSink for DeadLetterTable {
-    fn keep<'a>(&'a self, letters: &'a [DeadLetter]) -> LocalBoxFuture<'a, ()> {
+    fn keep<'a>(&'a self, letters: &'a [DeadLetter]) -> LocalBoxFuture<'a, Result<(), Failure>> {
         Box::pin(self.write(letters))
     }
 }

@@ -1,9 +1,10 @@
 //! The table that a load fills before its rows replace the target's.
 
 use anyhow::{Context, Result, bail, ensure};
+use rowmill_engine::failure::Failure;
 use rowmill_rows::sql;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::Instant;
 
 use super::target::{Target, fetch};
@@ -64,7 +65,7 @@ impl Target {
 impl SideTable {
     pub async fn is_empty(&self) -> Result<bool> {
         let query = format!("SELECT 1 FROM {} LIMIT 1", self.sql_name);
-        Ok(fetch::<IgnoredAny>(&self.target.client, &query).await?.is_empty())
+        Ok(self.fetch::<IgnoredAny>(&query).await?.is_empty())
     }
 
     /// Puts its rows in the target's place.
@@ -79,9 +80,6 @@ impl SideTable {
                 "the server was restarted during the load, so {target} is unchanged: run the load again"
             );
         }
-        if let Some(sync) = definition.sync_statement(side) {
-            execute(client, &sync).await?;
-        }
         if by_partition {
             return self.swap_partitions().await;
         }
@@ -89,9 +87,8 @@ impl SideTable {
             execute(client, &guarantee::clear_window(side, &definition.engine)).await?;
         }
         // Never tried again, as a second exchange would undo the first.
-        if let Err(failure) =
-            client.server().execute(format!("EXCHANGE TABLES {side} AND {target}")).await
-        {
+        let exchange = format!("EXCHANGE TABLES {side} AND {target}");
+        if let Err(failure) = self.fetch_once::<IgnoredAny>(&exchange).await {
             bail!(
                 "cannot swap the tables, so {target} is whole, but may have its old rows; run the load again: {failure}"
             );
@@ -104,18 +101,31 @@ impl SideTable {
         struct Partition {
             id: String,
         }
-        let (side, Target { client, sql_name: target, .. }) = (&self.sql_name, &self.target);
+        let (side, target) = (&self.sql_name, &self.target.sql_name);
         let query = format!("SELECT DISTINCT _partition_id AS id FROM {side} ORDER BY id");
-        for Partition { id } in fetch(client, &query).await? {
+        for Partition { id } in self.fetch(&query).await? {
             let statement = format!(
                 "ALTER TABLE {target} REPLACE PARTITION ID {} FROM {side}",
                 sql::string(&id)
             );
-            execute(client, &statement).await.with_context(|| {
+            self.fetch::<IgnoredAny>(&statement).await.with_context(|| {
                 format!("cannot replace the partition {id}, though those before it are replaced")
             })?;
         }
         Ok(())
+    }
+
+    /// For statements that are safe to repeat.
+    async fn fetch<T: DeserializeOwned>(&self, statement: &str) -> Result<Vec<T>> {
+        let telemetry = &self.target.client.telemetry;
+        Ok(telemetry.patiently("reach ClickHouse", || self.fetch_once(statement)).await?)
+    }
+
+    /// The statement sees all of the side table's rows, whichever replicas took them.
+    async fn fetch_once<T: DeserializeOwned>(&self, statement: &str) -> Result<Vec<T>, Failure> {
+        let Target { client, definition, .. } = &self.target;
+        let side = [(definition.engine.as_str(), self.sql_name.as_str())];
+        client.server().fetch_current(&side, statement.into(), &[]).await
     }
 
     /// After a swap, it holds the old rows.

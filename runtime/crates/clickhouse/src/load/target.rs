@@ -1,13 +1,12 @@
 //! Checks that a table suits a load.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use rowmill_rows::columns::PUBLISH_TIME;
 use rowmill_rows::sql;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 
 use crate::definition::Definition;
 use crate::requests::Client;
@@ -93,28 +92,6 @@ impl Target {
         arguments
             .find(|argument| !argument.is_empty() && !argument.starts_with('\''))
             .map(|name| name.trim_matches('`'))
-    }
-
-    /// A load that was killed may have left an insert running, whose rows cannot be seen yet.
-    pub async fn await_earlier_inserts(&self) {
-        let (started, statement) =
-            (Instant::now(), sql::string(&format!("INSERT INTO {} ", self.sql_name)));
-        loop {
-            let query = format!(
-                "SELECT query_id FROM system.processes WHERE startsWith(query, {statement}) AND startsWith(query_id, 'rowmill-') AND elapsed >= {}",
-                started.elapsed().as_secs_f64()
-            );
-            match fetch::<IgnoredAny>(&self.client, &query).await {
-                Ok(running) if running.is_empty() => return,
-                Ok(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-                Err(_) => {
-                    let seconds = self.client.longest_insert().as_secs() + 1;
-                    return tracing::warn!(
-                        "without a grant to read system.processes, a load that was killed must not be run again for {seconds} s"
-                    );
-                }
-            }
-        }
     }
 }
 

@@ -1,8 +1,6 @@
 //! One server's URL, and the credentials for it.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
@@ -12,6 +10,8 @@ use rowmill_engine::failure::Failure;
 use secrecy::{ExposeSecret, SecretString};
 use url::{Position, Url};
 
+use super::profile::Profile;
+use super::remembered::Remembered;
 use crate::config::ClickHouseConfig;
 
 pub struct Address {
@@ -19,8 +19,8 @@ pub struct Address {
     pub url: Url,
     user: String,
     password: Option<Password>,
-    /// Ours that this server knows, and the user's.
-    pub insert_settings: OnceLock<BTreeMap<String, String>>,
+    pub profile: Remembered<Profile>,
+    pub server_name: Remembered<String>,
 }
 
 impl Address {
@@ -50,7 +50,8 @@ impl Address {
                 .clone()
                 .map(Password::File)
                 .or(given.map(Password::Given)),
-            insert_settings: OnceLock::new(),
+            profile: Remembered::new(),
+            server_name: Remembered::new(),
         })
     }
 

@@ -2,6 +2,7 @@
 //! `clickhouse` crate. Inserts need all of the answer, which that crate does not give.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -16,11 +17,11 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rowmill_engine::failure::{Cause, Failure};
 use rowmill_engine::store::ServerId;
 use rowmill_engine::telemetry::Telemetry;
-use rowmill_rows::sql;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::address::Address;
 use super::connector::{self, Connector};
+use super::profile::{self, Profile};
 use super::{errors, settings};
 use crate::config::ClickHouseConfig;
 
@@ -57,10 +58,8 @@ pub(super) struct RequestFailure {
 impl Client {
     pub fn new(config: &ClickHouseConfig, telemetry: Telemetry) -> Result<Self> {
         for name in config.settings.keys() {
-            let is_ours = settings::FIXED.iter().any(|(fixed, _)| fixed == name)
-                || settings::PER_REQUEST.contains(&name.as_str());
             ensure!(
-                !is_ours,
+                !settings::is_reserved(name),
                 "clickhouse.settings.{name} cannot be set: rowmill's guarantees depend on it"
             );
         }
@@ -91,12 +90,23 @@ impl Client {
         Server { client: self, index }
     }
 
+    pub(crate) fn servers(&self) -> impl Iterator<Item = Server<'_>> {
+        (0..self.addresses.len()).map(|index| Server { client: self, index })
+    }
+
     pub(crate) fn has_several_urls(&self) -> bool {
         self.addresses.len() > 1
     }
 
+    /// By the config, or else by the user's profile on any server that has been asked something.
     pub fn has_quorum(&self) -> bool {
-        self.configured_settings.get("insert_quorum").is_some_and(|size| size != "0")
+        const SETTING: &str = "insert_quorum";
+        let is_quorum = |size: &str| !["0", "1"].contains(&size);
+        let mut profiles = self.addresses.iter().filter_map(|address| address.profile.last());
+        match self.configured_settings.get(SETTING) {
+            Some(size) => is_quorum(size),
+            None => profiles.any(|profile| profile.value(SETTING).is_some_and(is_quorum)),
+        }
     }
 
     /// How long after it is sent an insert may still write.
@@ -121,12 +131,9 @@ impl Server<'_> {
         query: String,
         settings: &[(&str, &str)],
     ) -> Result<Vec<T>, Failure> {
-        let rows = async {
-            let body = self.query(&query, settings).await?;
-            let rows = serde_json::Deserializer::from_slice(&body).into_iter();
-            rows.collect::<Result<_, _>>().map_err(|_| errors::after_success(&body))
-        };
-        rows.await.inspect_err(|failure| self.fail_over(failure))
+        let mut all: Vec<(&str, &str)> = self.profile().await?.for_own_sql();
+        all.extend(settings);
+        self.query(&query, &all).await.inspect_err(|failure| self.fail_over(failure))
     }
 
     pub async fn has_rows(self, query: String) -> Result<bool, Failure> {
@@ -135,10 +142,23 @@ impl Server<'_> {
 
     /// Whether queries have this setting. Unlike the version, that also tells of a backport.
     pub async fn has_setting(self, name: &str) -> Result<bool, Failure> {
-        let name = sql::string(name);
-        let query =
-            format!("SELECT 1 FROM system.settings WHERE name = {name} AND NOT is_obsolete");
-        self.has_rows(query).await
+        Ok(self.profile().await?.heeds(name))
+    }
+
+    pub(crate) async fn profile(self) -> Result<Arc<Profile>, Failure> {
+        if let Some(profile) = self.address().profile.get() {
+            return Ok(profile);
+        }
+        let mut answer = self.query::<profile::Answer>(profile::QUERY, &[]).await;
+        // The profile may stop even this query. It may also lock these, so they come second.
+        if answer.as_ref().is_err_and(|it| it.code.is_some() && it.cause != Cause::Passing) {
+            let limits = ["max_rows_to_read", "max_bytes_to_read", "max_result_bytes"];
+            answer = self.query(profile::QUERY, &limits.map(|limit| (limit, "0"))).await.or(answer);
+        }
+        let nothing = || errors::of_stranger(http::StatusCode::OK, "");
+        let answer = answer.and_then(|mut rows| rows.pop().ok_or_else(nothing));
+        let answer = answer.inspect_err(|failure| self.fail_over(failure))?;
+        Ok(self.address().profile.set(answer.into()))
     }
 
     pub(super) fn address(&self) -> &Address {
@@ -148,21 +168,30 @@ impl Server<'_> {
     /// Leaves this server for the next, if the failure may be this one's alone.
     pub(super) fn fail_over(self, failure: &Failure) {
         if failure.cause == Cause::Passing {
+            // Another server may take over the address.
+            self.address().server_name.forget();
             let next = (self.index + 1) % self.client.addresses.len();
             _ = self.client.current.compare_exchange(self.index, next, Relaxed, Relaxed);
         }
     }
 
-    async fn query(self, text: &str, settings: &[(&str, &str)]) -> Result<Bytes, Failure> {
+    /// One request, with no more than the settings that every server has, and no failover.
+    pub(super) async fn query<T: DeserializeOwned>(
+        self,
+        text: &str,
+        settings: &[(&str, &str)],
+    ) -> Result<Vec<T>, Failure> {
         let address = self.address();
         let client = self.client.queries.clone().with_url(address.url.as_str());
         let client = client.with_header(AUTHORIZATION.as_str(), address.authorization()?);
-        let size = (text.len() + 1024).max(1 << 18).to_string();
-        let query = client.query_raw(text).with_setting("max_query_size", size);
-        let settings = settings::QUERIES.iter().chain(settings);
+        let query = client.query_raw(text).with_setting("max_query_size", settings::room_for(text));
+        let settings = settings::REQUESTS.iter().chain(settings::QUERIES).chain(settings);
         let query = settings.fold(query, |query, (name, value)| query.with_setting(*name, *value));
         match self.in_time(async { query.fetch_bytes("JSONEachRow")?.collect().await }).await? {
-            Ok(body) => Ok(body),
+            Ok(body) => {
+                let rows = serde_json::Deserializer::from_slice(&body).into_iter();
+                rows.collect::<Result<_, _>>().map_err(|_| errors::after_success(&body))
+            }
             Err(clickhouse::error::Error::BadResponse(text)) => match errors::code_in(&text) {
                 Some(code) => Err(errors::of_exception(code, &text)),
                 None => Err(self.ask_for_status(&text).await),
@@ -186,12 +215,22 @@ impl Server<'_> {
         parameters: &[(&str, &str)],
         body: Body,
     ) -> Result<Bytes, RequestFailure> {
+        self.post_as("application/octet-stream", parameters, body).await
+    }
+
+    pub(super) async fn post_as(
+        self,
+        content_type: &str,
+        parameters: &[(&str, &str)],
+        body: Body,
+    ) -> Result<Bytes, RequestFailure> {
         let address = self.address();
         let unsent = |failure| RequestFailure { failure, may_be_running: false };
         let unknown = |failure| RequestFailure { failure, may_be_running: true };
         let mut url = address.url.clone();
         url.query_pairs_mut().extend_pairs(parameters);
         let request = http::Request::post(url.as_str())
+            .header(http::header::CONTENT_TYPE, content_type)
             .header(USER_AGENT, format!("rowmill/{VERSION}"))
             .header(AUTHORIZATION, address.authorization().map_err(unsent)?)
             .body(body)

@@ -7,15 +7,27 @@ use std::error::Error;
 use http::StatusCode;
 use rowmill_engine::failure::{Cause, Failure};
 use rowmill_rows::rejection::shorten;
+use rowmill_rows::sql;
 use url::Url;
 
 use super::connector::is_tls_error;
+use crate::exactly_once::FENCE_NAME;
 
+pub const ACCESS_DENIED: u16 = 497;
 pub const SYNTAX_ERROR: u16 = 62;
 /// What DDL fails with for a column's name, its type or a change to it. An option can cause them too.
 pub const UNFIT_COLUMN: [u16; 4] = [36, 44, 455, 524];
+pub const UNKNOWN_TABLE: u16 = 60;
 
+const TIMEOUT: u16 = 159;
+const TOO_SLOW: u16 = 160;
+const MEMORY_LIMIT: u16 = 241;
 const TOO_MANY_PARTS: u16 = 252;
+const VIOLATED_CONSTRAINT: u16 = 469;
+const LIBRARY_ERROR: u16 = 1000;
+
+/// What the server adds, before the call's text, to the error of a function.
+const IN_FUNCTION: &str = "while executing 'FUNCTION ";
 
 /// Timeouts, the network, Keeper, load, memory, disk, quorums, cancelled and still-running queries.
 const PASSING: &[u16] = &[
@@ -23,12 +35,18 @@ const PASSING: &[u16] = &[
     394, 415, 425, 439, 473, 499, 574, 667, 722, 735, 745, 999, 1000,
 ];
 /// A column is gone, is computed, or has another type.
-const TABLE_CHANGED: &[u16] = &[8, 10, 16, 44, 53];
+const TABLE_CHANGED: &[u16] = &[8, 10, 16, 44, 53, 70];
 /// Constraints, `throwIf`, unequal Nested arrays, and values that cannot be parsed, held or divided by.
 const ROWS: &[u16] = &[
     6, 25, 26, 27, 38, 41, 69, 72, 117, 128, 131, 153, 190, 321, 349, 376, 395, 407, 467, 469, 675,
     676, 691,
 ];
+
+/// An index out of range, an inexact cast, and text that is no array or pattern. Where no function
+/// threw them, they are about types and definitions.
+const ROWS_IN_FUNCTIONS: &[u16] = &[12, 70, 130, 427];
+/// Functions throw these for bad values, but also for a missing model and for wrong types.
+const BAD_ARGUMENT: &[u16] = &[36, 43];
 
 /// A refused certificate is for the operator to mend. Other network errors pass.
 pub fn of_network(server: &Url, error: impl Error + Send + Sync + 'static) -> Failure {
@@ -47,30 +65,95 @@ pub fn of_stranger(status: StatusCode, text: &str) -> Failure {
 }
 
 pub fn of_exception(code: u16, text: &str) -> Failure {
-    Failure { code: Some(code), ..classify(code, text.trim()) }
+    let text = text.trim();
+    let words = own_words(text);
+    let constraint = violated_constraint(words).filter(|_| code == VIOLATED_CONSTRAINT);
+    let (cause, place) = match constraint {
+        Some((name, _)) if name == FENCE_NAME => (Cause::Fenced, None),
+        Some((name, table)) => (Cause::Rows, Some(constraint_place(&name, table))),
+        None if is_from_elsewhere(words) => {
+            (Cause::Expression, Some("a dictionary, or another source that it reads".into()))
+        }
+        None => (cause(code, words), None),
+    };
+    let advice = advice(code).filter(|_| cause == Cause::Operator);
+    let advice = advice.map(|advice| format!(" To mend it, {advice}.")).unwrap_or_default();
+    let failure = Failure::new(cause, shorten(text, 2000) + &advice);
+    let failure = Failure { code: Some(code), place, ..failure };
+    match failed_view(words) {
+        Some(view) => failure.of_view(&shorten(view, 200)),
+        None => failure,
+    }
 }
 
-fn classify(code: u16, text: &str) -> Failure {
-    if let Some(view) = failed_view(text) {
-        // The rest of the text may quote values.
-        let view = shorten(view.lines().next().unwrap_or_default(), 200);
-        let message = format!("error {code} in the materialized view {view}");
-        return Failure { in_view: true, ..Failure::operator(message) };
-    }
-    let cause = match code {
-        TOO_MANY_PARTS if text.contains("Too many partitions") => Cause::Rows,
+/// As the server would fail an insert with a row that breaks this constraint.
+pub fn of_constraint(name: &str, table: &str) -> Failure {
+    let (code, quoted) = (VIOLATED_CONSTRAINT, sql::name(name));
+    let message = format!("Code: {code}. Constraint {quoted} for table {table} is violated");
+    let place = Some(constraint_place(name, table));
+    Failure { code: Some(code), place, ..Failure::new(Cause::Rows, message) }
+}
+
+fn constraint_place(name: &str, table: &str) -> Box<str> {
+    format!("the constraint {} of {table}", sql::name(name)).into()
+}
+
+fn cause(code: u16, words: &str) -> Cause {
+    let opens = |opening| words.starts_with(opening);
+    let in_function =
+        words.contains(IN_FUNCTION) || words.contains("While executing AggregatingTransform");
+    match code {
+        TOO_MANY_PARTS if opens("Too many partitions") => Cause::TooBig,
+        MEMORY_LIMIT if opens("Query memory limit") || opens("Memory limit (for query)") => {
+            Cause::TooBig
+        }
+        TIMEOUT if opens("Timeout exceeded: elapsed") || opens("Timeout exceeded: maximum") => {
+            Cause::TooBig
+        }
+        TOO_SLOW => Cause::TooBig,
+        // A request's form is past one of the `http_max_` settings.
+        LIBRARY_ERROR if words.contains("HTML Form Exception") => Cause::Operator,
         _ if advice(code).is_some() => Cause::Operator,
         _ if PASSING.contains(&code) => Cause::Passing,
         _ if ROWS.contains(&code) => Cause::Rows,
-        // A DEFAULT, a key or an index threw on some value.
-        _ if text.contains("while executing 'FUNCTION") && !text.contains("FUNCTION dict") => {
-            Cause::Rows
-        }
+        _ if in_function && ROWS_IN_FUNCTIONS.contains(&code) => Cause::Rows,
+        _ if in_function && BAD_ARGUMENT.contains(&code) => Cause::Argument,
+        _ if in_function => Cause::Expression,
         _ if TABLE_CHANGED.contains(&code) => Cause::TableChanged,
         _ => Cause::Operator,
+    }
+}
+
+/// What the exception itself says, without its code or what a server that passed it on has added.
+/// No value can stand at its start.
+fn own_words(text: &str) -> &str {
+    fn after_class(text: &str) -> &str {
+        text.split_once("DB::Exception: ").map_or(text, |(_, words)| words)
+    }
+    let mut words = after_class(text);
+    while words.starts_with("Received from ") && words.contains("DB::Exception: ") {
+        words = after_class(words);
+        words = words.rsplit_once(". Stack trace:").map_or(words, |(words, _)| words);
+    }
+    words
+}
+
+/// Its name and its table's.
+fn violated_constraint(words: &str) -> Option<(String, &str)> {
+    let rest = words.strip_prefix("Constraint ")?;
+    let (name, rest) = match rest.starts_with('`') {
+        true => sql::unquote(rest)?,
+        false => rest.find(' ').map(|end| (rest[..end].into(), &rest[end..]))?,
     };
-    let advice = advice(code).map(|advice| format!(" To mend it, {advice}."));
-    Failure::new(cause, shorten(text, 2000) + &advice.unwrap_or_default())
+    Some((name, leading_table(rest.strip_prefix(" for table ")?)?))
+}
+
+/// Whether a dictionary threw it, or the reader of some file or URL. Their codes are those of bad rows.
+fn is_from_elsewhere(words: &str) -> bool {
+    // The call's text includes its arguments, any of which a function such as `if` may evaluate.
+    let call = words.rsplit_once(IN_FUNCTION).map_or("", |(_, call)| call);
+    ["dictGet", "dictHas(", "dictIsIn("].iter().any(|function| call.contains(function))
+        || ["InputFormat: ", "InputFormat. ("].iter().any(|reader| words.contains(reader))
 }
 
 /// A 200 can still end in an exception.
@@ -82,18 +165,32 @@ pub fn after_success(body: &[u8]) -> Failure {
     }
 }
 
-/// The view's name and all that follows. A quoted value may hold the same words, but its closing
-/// quote then comes after them.
-fn failed_view(text: &str) -> Option<&str> {
-    let (_, view) = text.rsplit_once("while pushing to view ")?;
-    let mut outside_names = view.split('`').step_by(2);
-    let is_whole = view.matches('`').count().is_multiple_of(2);
-    (is_whole && outside_names.all(|words| !words.contains('\''))).then_some(view)
+/// The view's name. A quoted value may hold the same words, but its closing quote then comes after
+/// them, as does the name of our format after a JSON column's text.
+fn failed_view(words: &str) -> Option<&str> {
+    let (before, rest) = words.rsplit_once("while pushing to view ")?;
+    let view = leading_table(rest)?;
+    let after = &rest[view.len()..];
+    let is_quoted = after.contains(['\'', '"']) || after.contains("While executing Native");
+    // Each view that led to it is named after it.
+    (!is_quoted).then(|| failed_view(before).unwrap_or(view))
+}
+
+/// The `database.table` at the start of `text`, as it is written.
+fn leading_table(text: &str) -> Option<&str> {
+    fn after_name(text: &str) -> Option<&str> {
+        match text.starts_with('`') {
+            true => Some(sql::unquote(text)?.1),
+            false => Some(text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_')),
+        }
+    }
+    let rest = after_name(after_name(text)?.strip_prefix('.')?)?;
+    Some(&text[..text.len() - rest.len()])
 }
 
 fn advice(code: u16) -> Option<&'static str> {
     Some(match code {
-        60 => "create the table, or correct clickhouse.table",
+        UNKNOWN_TABLE => "create the table, or correct clickhouse.table",
         81 => "create the database, or correct clickhouse.database",
         192..=195 | 516 => "check clickhouse.user and clickhouse.password",
         497 => "give the user the grant that is named",
@@ -116,29 +213,57 @@ pub fn code_in(body: &str) -> Option<u16> {
 mod tests {
     use super::*;
 
+    const CALL: &str = ": while executing 'FUNCTION f(x)'";
+    const BROKEN: &str =
+        "Constraint `c` for table d.t (1-2) is violated at row 1. Column values: s = ";
+    const LATE: &str = "Constraint `rowmill_fence` for table d.t is violated at row 1";
+
+    fn exception(code: u16, words: &[&str]) -> Failure {
+        let text = format!("Code: {code}. DB::Exception: {}. (NAME) (version 1)", words.concat());
+        after_success(text.as_bytes())
+    }
+
     #[test]
-    fn each_error_finds_its_cause() {
+    fn each_error_has_one_cause_in_a_view_or_outside() {
+        let remote = "Received from shard:9000. DB::Exception: ";
+        let cases: &[(u16, &[&str], Cause)] = &[
+            (252, &["Too many parts (3001)"], Cause::Passing),
+            (252, &["Too many partitions for single INSERT block"], Cause::TooBig),
+            (241, &["Query memory limit exceeded", CALL], Cause::TooBig),
+            (241, &["Memory limit (for query) exceeded"], Cause::TooBig),
+            (241, &["User memory limit exceeded", CALL], Cause::Passing),
+            (241, &["(total) memory limit exceeded"], Cause::Passing),
+            (159, &["Timeout exceeded: elapsed 2 ms, maximum: 1 ms"], Cause::TooBig),
+            (159, &["Timeout exceeded while waiting for a lock"], Cause::Passing),
+            (6, &["Cannot parse 'FUNCTION dictGet('", CALL], Cause::Rows),
+            (70, &["Value cannot be safely converted", CALL], Cause::Rows),
+            (70, &["Conversion is not supported"], Cause::TableChanged),
+            (36, &["Bad", CALL], Cause::Argument),
+            (12345, &["Something new", CALL], Cause::Expression),
+            (12345, &["Something new"], Cause::Operator),
+            (27, &["Bad: while executing 'FUNCTION if(c, dictGet(x), y)'"], Cause::Expression),
+            (210, &["Refused: while executing 'FUNCTION dictHas(x)'"], Cause::Expression),
+            (469, &[LATE], Cause::Fenced),
+            (469, &[remote, LATE], Cause::Fenced),
+            (469, &[BROKEN, "'", remote, LATE, "'"], Cause::Rows),
+            (469, &[BROKEN, "'while executing \\'FUNCTION dictGet('"], Cause::Rows),
+            (469, &[BROKEN, "'while pushing to view d.v'"], Cause::Rows),
+            (469, &[BROKEN, "'while pushing to view d.`'"], Cause::Rows),
+            (117, &["Bad JSON: while pushing to view d.v: While executing Native"], Cause::Rows),
+            (53, &["Cannot convert"], Cause::TableChanged),
+            (516, &["Authentication failed"], Cause::Operator),
+        ];
+        for (code, words, cause) in cases {
+            let outside = exception(*code, words);
+            assert_eq!((outside.cause, outside.in_view), (*cause, false), "{outside}");
+            let inside = exception(*code, &[&words.concat(), ": while pushing to view d.`it's`"]);
+            assert_eq!((inside.cause, inside.in_view), (*cause, true), "{inside}");
+        }
+    }
+
+    #[test]
+    fn an_answer_need_not_be_an_exception() {
         for (text, cause) in [
-            ("Code: 252. DB::Exception: Too many parts (3001)", Cause::Passing),
-            ("Code: 252. DB::Exception: Too many partitions for single INSERT block", Cause::Rows),
-            ("Code: 36. DB::Exception: Bad: while executing 'FUNCTION f(x)'", Cause::Rows),
-            ("Code: 241. DB::Exception: Memory: while executing 'FUNCTION f(x)'", Cause::Passing),
-            (
-                "Code: 36. DB::Exception: No dictionary: while executing 'FUNCTION dictGet(x)'",
-                Cause::Operator,
-            ),
-            (
-                "Code: 469. DB::Exception: Column values: s = 'while pushing to view v'.",
-                Cause::Rows,
-            ),
-            (
-                "Code: 469. DB::Exception: Column values: s = 'while pushing to view `'.",
-                Cause::Rows,
-            ),
-            ("Code: 469. DB::Exception: s = 'x': while pushing to view d.`it's`.", Cause::Operator),
-            ("Code: 53. DB::Exception: Cannot convert", Cause::TableChanged),
-            ("Code: 516. DB::Exception: Authentication failed", Cause::Operator),
-            ("Code: 12345. DB::Exception: Something new", Cause::Operator),
             ("<html>Welcome</html>", Cause::Passing),
             ("upstream timed out. Status Code: 407", Cause::Passing),
             ("Code: 60", Cause::Operator),
@@ -148,10 +273,23 @@ mod tests {
     }
 
     #[test]
-    fn a_view_error_quotes_no_value() {
-        let text = "Code: 6. DB::Exception: Cannot parse 'secret': while pushing to view d.v. (CANNOT_PARSE_TEXT)";
-        let failure = after_success(text.as_bytes());
-        assert_eq!(failure.cause, Cause::Operator);
-        assert_eq!(failure.message, "error 6 in the materialized view d.v. (CANNOT_PARSE_TEXT)");
+    fn what_is_logged_names_the_place_and_quotes_no_value() {
+        let view = ": while pushing to view d.v (3-4)";
+        for (failure, logged) in [
+            (
+                exception(36, &["Bad 'secret'", CALL, view]),
+                "an expression fails (Code: 36) in the materialized view d.v",
+            ),
+            (
+                exception(469, &[BROKEN, "'secret'", view]),
+                "the server rejects the rows (Code: 469) in the constraint `c` of d.t, \
+                 behind the materialized view d.v",
+            ),
+        ] {
+            assert!(failure.message.contains("secret"));
+            let safe = failure.clone().without_values();
+            assert_eq!(safe.message, logged);
+            assert_eq!((safe.cause, safe.code, safe.in_view), (failure.cause, failure.code, true));
+        }
     }
 }

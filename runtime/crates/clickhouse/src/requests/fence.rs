@@ -1,4 +1,4 @@
-//! Keeps a process that was paused from sending an insert whose leases have run out meanwhile.
+//! Keeps a process that was paused from sending an insert whose claim has run out meanwhile.
 
 use std::io::{Error, ErrorKind, Result};
 use std::time::Duration;

@@ -4,9 +4,15 @@ mod address;
 mod client;
 mod connector;
 mod errors;
+mod external;
 mod fence;
 mod insert;
+mod profile;
+mod remembered;
+mod replicas;
+mod running;
 mod settings;
 
 pub use client::{Client, Server};
-pub use errors::{SYNTAX_ERROR, UNFIT_COLUMN};
+pub use errors::{ACCESS_DENIED, SYNTAX_ERROR, UNFIT_COLUMN, UNKNOWN_TABLE, of_constraint};
+pub use external::EXTERNAL_TABLE;

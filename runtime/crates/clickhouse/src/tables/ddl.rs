@@ -1,13 +1,13 @@
 //! The statements that create and alter managed tables. Each may be run twice.
 
 use rowmill_abi::declare::{IS_DELETED, KEY, Mode, VERSION};
-use rowmill_rows::columns::{MESSAGE_ID, PUBLISH_TIME, ROW_INDEX};
+use rowmill_rows::columns::PUBLISH_TIME;
 use rowmill_rows::sql;
 
 use super::layout::Layout;
 use super::rules::Rules;
 use crate::config::TableOverrides;
-use crate::exactly_once::{PROJECTION, REBUILD_ON_DELETE, WINDOW};
+use crate::exactly_once::{FENCE, FENCE_NAME, PROJECTION, REBUILD_ON_DELETE};
 
 impl Rules {
     /// What follows CREATE TABLE or ALTER TABLE.
@@ -41,10 +41,8 @@ impl Rules {
             Mode::Append => {
                 partition_by = overrides.partition_by.or(self.tables.partition_by.clone());
                 ttl = overrides.ttl.or(self.tables.ttl.clone());
-                settings.extend(self.tables.cluster.is_none().then_some(WINDOW));
-                if self.appends_collapse {
-                    (replacing, sql::names([PUBLISH_TIME, MESSAGE_ID, ROW_INDEX]))
-                } else if layout.key.is_empty() {
+                elements.push(format!("CONSTRAINT {FENCE_NAME} {FENCE}"));
+                if layout.key.is_empty() {
                     ("MergeTree".into(), PUBLISH_TIME.into())
                 } else {
                     elements.push(format!("PROJECTION {PROJECTION}"));

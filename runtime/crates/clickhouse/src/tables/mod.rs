@@ -12,7 +12,7 @@ mod resolver;
 mod rules;
 
 pub use dry_run::DryRun;
-pub use layout::{LOCK_SUFFIX, Layout, table_name};
+pub use layout::{LOCK_SUFFIX, Layout, MARK, table_name};
 pub use rejected::RejectedDeclaration;
 pub use resolver::{Need, Resolver};
 pub use rules::Rules;

@@ -1,4 +1,4 @@
-//! Decides, with no I/O, what a declaration needs: nothing, DDL, or a earlier.
+//! Decides, with no I/O, what a declaration needs: nothing, DDL, or a dead letter.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use super::layout::{LOCK_SUFFIX, Layout, MARK, check_name, table_name};
 use super::rejected::RejectedDeclaration;
 use super::rules::Rules;
 use crate::config::SchemaChange;
+use crate::exactly_once::CLAIMS_TABLE;
 
 /// What is known of the database at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -73,11 +74,12 @@ impl Resolver {
         let (config, declared) = (&self.rules.tables, Layout::declared(declaration)?);
         let name = table_name(base, declared.mode);
         if self.rules.dead_letter_table.as_ref() == Some(&name)
+            || name == CLAIMS_TABLE
             || name.contains('*')
             || name.ends_with(LOCK_SUFFIX)
         {
             return Err(format!(
-                "it is dead_letter.table, has `*` in its name or ends in {LOCK_SUFFIX}: give it another name, with tables.overrides"
+                "it is dead_letter.table or {CLAIMS_TABLE}, has `*` in its name or ends in {LOCK_SUFFIX}: give it another name, with tables.overrides"
             ));
         }
         if !config.create {

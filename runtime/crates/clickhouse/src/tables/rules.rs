@@ -11,8 +11,6 @@ pub struct Rules {
     /// `clickhouse.table`, which may be empty.
     pub default: String,
     pub dead_letter_table: Option<String>,
-    /// Whether append tables must collapse repeats, as nothing else keeps them exactly-once.
-    pub appends_collapse: bool,
 }
 
 impl Rules {

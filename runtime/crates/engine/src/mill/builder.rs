@@ -1,6 +1,5 @@
 //! Gathers what a run of messages gives: compressed blocks, rejections and counts.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use rowmill_rows::columns::{Rows, frames};
@@ -141,7 +140,7 @@ impl OutputBuilder {
     ) -> Checked<TableWriter<'a>> {
         let index = self.destinations.find(name).inspect_err(|_| {
             self.current.notes.missing_table = name.map(Into::into);
-            self.current.notes.lacks_default |= name.is_none();
+            self.current.notes.awaited.extend(self.destinations.awaited(name).cloned());
         })?;
         if !self.touched.contains(&index) {
             self.touched.push(index);
@@ -164,9 +163,8 @@ impl OutputBuilder {
     /// Keeps all of the message's rows, or on an error none of them.
     #[inline]
     pub fn end_message(&mut self, message: &Message, result: Checked) {
-        let position = self.current.fingerprints.len();
-        let identity = (message.publish_time_nanos, &*message.id);
-        self.current.fingerprints.push(foldhash::fast::FixedState::default().hash_one(identity));
+        let position = self.current.messages;
+        self.current.messages += 1;
         let mut given = 0;
         for index in self.touched.drain(..) {
             let Some(table) = &mut self.tables[index] else { continue };
@@ -200,7 +198,7 @@ impl OutputBuilder {
     }
 
     pub fn finish(&mut self) -> Vec<Output> {
-        if !self.current.fingerprints.is_empty() {
+        if self.current.messages > 0 {
             self.cut();
         }
         self.held = Arc::default();
@@ -226,12 +224,11 @@ impl OutputBuilder {
             }
             let shown = if self.shows_rows { table.rows.show() } else { Vec::new() };
             self.plain.clear();
-            if table.committed > 0 {
-                table.rows.write_blocks(
-                    destination.behaviour.order_matters && table.ordered,
-                    &mut self.plain,
-                );
-            }
+            let keep_order = destination.behaviour.order_matters && table.ordered;
+            let native = match table.committed {
+                0 => Vec::new(),
+                _ => table.rows.write_blocks(keep_order, &mut self.plain),
+            };
             self.finished_bytes += self.plain.len();
             self.current.blocks.push(Block {
                 table: destination.name.clone(),
@@ -240,6 +237,7 @@ impl OutputBuilder {
                 skipped: std::mem::take(&mut table.skipped),
                 bytes: self.plain.len(),
                 shown,
+                native,
                 frames: frames::compress(&self.plain, &mut self.compressed),
             });
             table.ordered = false;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rowmill_abi::declare::{Declaration, Mode, read_record};
 use rowmill_rows::proposal::avro_columns;
-use rowmill_rows::rejection::{Checked, Rejection, Stage};
+use rowmill_rows::rejection::{Checked, Rejection, Stage, Wait};
 
 const MAX_REMEMBERED_BYTES: usize = 8 << 20;
 /// The attribute of an Avro record that lists the fields by which it upserts.
@@ -111,7 +111,7 @@ impl Answer {
                 if !wanted.iter().any(|known| Arc::ptr_eq(known, declaration)) {
                     wanted.push(declaration.clone());
                 }
-                Err(Rejection::new(Stage::Transform, "its table is yet to be created or altered"))
+                Err(Rejection::waiting(Wait::Table, "its table is yet to be created or altered"))
             }
         }
     }

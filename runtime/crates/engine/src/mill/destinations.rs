@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rowmill_abi::declare::Declaration;
 use rowmill_rows::columns::Plan;
 use rowmill_rows::message::{Message, MessageKey};
-use rowmill_rows::rejection::{Checked, Rejection, Stage, shorten};
+use rowmill_rows::rejection::{Checked, Rejection, Stage, Wait, shorten};
 
 use super::declarations::{Resolution, Resolve};
 
@@ -18,7 +18,7 @@ pub struct Destination {
 }
 
 /// What a table does with its rows, as far as that decides how they are written.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Behaviour {
     /// Whether it cares which of two rows came last.
     pub order_matters: bool,
@@ -35,14 +35,15 @@ pub struct Behaviour {
     pub is_distributed: bool,
     /// Whether only an OK shows that a row will stay, as with replicas or a quorum.
     pub needs_confirmation: bool,
-    /// Whether its servers share one address, so that none can say that an insert has ended.
-    pub is_load_balanced: bool,
 }
 
 pub struct Destinations {
     pub(super) all: Vec<Destination>,
     by_name: HashMap<Arc<str>, usize>,
     default: Option<usize>,
+    default_name: Option<Arc<str>>,
+    /// Tables that rows may name, but that are missing or cannot be filled as they are.
+    awaited: HashSet<Arc<str>>,
     pub(super) resolver: Arc<dyn Resolve>,
     /// The resolver's answer, as each message asks.
     pub(super) creates_tables: bool,
@@ -51,8 +52,20 @@ pub struct Destinations {
 impl Destinations {
     pub fn new(all: Vec<Destination>, default: Option<&str>, resolver: Arc<dyn Resolve>) -> Self {
         let by_name: HashMap<_, _> = all.iter().map(|table| table.name.clone()).zip(0..).collect();
-        let default = default.and_then(|name| by_name.get(name).copied());
-        Self { default, by_name, all, creates_tables: resolver.creates_tables(), resolver }
+        Self {
+            default: default.and_then(|name| by_name.get(name).copied()),
+            default_name: default.map(Into::into),
+            awaited: HashSet::default(),
+            by_name,
+            all,
+            creates_tables: resolver.creates_tables(),
+            resolver,
+        }
+    }
+
+    /// Has the messages for these tables wait.
+    pub fn awaiting(self, tables: impl IntoIterator<Item = Arc<str>>) -> Self {
+        Self { awaited: tables.into_iter().collect(), ..self }
     }
 
     /// Tables to which no declaration can lead.
@@ -71,10 +84,19 @@ impl Destinations {
             .map(Arc::new)
     }
 
+    /// `None` names the default table.
+    pub(super) fn awaited(&self, name: Option<&str>) -> Option<&Arc<str>> {
+        self.awaited.get(name.or(self.default_name.as_deref())?)
+    }
+
     #[inline]
     pub(super) fn find(&self, name: Option<&str>) -> Checked<usize> {
         let found = name.map_or(self.default, |name| self.by_name.get(name).copied());
         found.ok_or_else(|| {
+            if let Some(name) = self.awaited(name) {
+                let reason = format!("the table {name:?} is yet to be created or mended");
+                return Rejection::waiting(Wait::Table, reason);
+            }
             Rejection::new(
                 Stage::Transform,
                 match name {

@@ -4,6 +4,7 @@ mod builder;
 mod declarations;
 mod destinations;
 mod guest;
+mod milled;
 mod output;
 mod recipe;
 mod run;
@@ -11,7 +12,8 @@ mod workers;
 
 pub use declarations::{Resolution, Resolve};
 pub use destinations::{Behaviour, Destination, Destinations, Held};
-pub use output::{Block, Output};
+pub use milled::MilledChunk;
+pub use output::{Block, Notes, Output};
 pub use recipe::{Limits, Recipe};
 pub use run::Mill;
-pub use workers::{MilledChunk, Workers};
+pub use workers::Workers;

@@ -1,10 +1,10 @@
 //! What the mill makes of messages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use rowmill_rows::columns::ShownRow;
+use rowmill_rows::columns::{NativeBlock, ShownRow};
 use rowmill_rows::rejection::Rejection;
 
 use super::declarations::Wanted;
@@ -12,8 +12,7 @@ use super::declarations::Wanted;
 /// What some consecutive messages became.
 #[derive(Default)]
 pub struct Output {
-    /// One for each message: a hash of its identity, by which copies are found.
-    pub fingerprints: Vec<u64>,
+    pub messages: usize,
     pub blocks: Vec<Block>,
     /// By position among the messages, in order.
     pub rejected: Vec<(usize, Rejection)>,
@@ -32,18 +31,20 @@ pub struct Block {
     /// Before compression.
     pub bytes: usize,
     pub frames: Bytes,
+    /// What the frames hold, in order.
+    pub native: Vec<NativeBlock>,
     /// Empty unless the mill was asked to show rows.
     pub shown: Vec<ShownRow>,
 }
 
 /// What is reported once the messages have their verdicts.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Notes {
     pub unknown_fields: u64,
     /// The last table that the transform named, and that is not among the destinations.
     pub missing_table: Option<String>,
-    /// Whether a row named no table, and there is no default one.
-    pub lacks_default: bool,
+    /// The tables that messages wait for, until someone creates or mends them.
+    pub awaited: BTreeSet<Arc<str>>,
     pub wanted: Wanted,
     pub counters: BTreeMap<String, u64>,
     pub drop_reasons: BTreeMap<String, u64>,

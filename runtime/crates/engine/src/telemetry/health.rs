@@ -1,14 +1,17 @@
-//! What is going wrong right now.
+//! What is going wrong right now, and what an operator should look into.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+const MAX_WARNINGS: usize = 20;
+
 #[derive(Default)]
 pub struct Health {
     troubles: Mutex<BTreeMap<u64, (Instant, String)>>,
     next_id: AtomicU64,
+    warnings: Mutex<Vec<String>>,
 }
 
 /// An action that keeps failing. It is listed until this is dropped.
@@ -22,6 +25,20 @@ impl Health {
     pub fn start_trouble(self: &Arc<Self>) -> Trouble {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         Trouble { health: self.clone(), id, since: Instant::now() }
+    }
+
+    /// The newest are listed until the process ends.
+    pub fn warn(&self, warning: String) {
+        let mut warnings = self.warnings.lock().unwrap();
+        warnings.retain(|earlier| *earlier != warning);
+        warnings.push(warning);
+        if warnings.len() > MAX_WARNINGS {
+            warnings.remove(0);
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        self.warnings.lock().unwrap().clone()
     }
 
     /// The descriptions of those that began at least this long ago, each once.

@@ -1,8 +1,10 @@
 //! The topic as a place for dead letters.
 
 use anyhow::{Context, Result, ensure};
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use rowmill_engine::dead_letter::{DeadLetter, DeadLetterSink};
+use rowmill_engine::failure::Failure;
 
 use super::encode::encode;
 use crate::client::{Client, requests};
@@ -40,7 +42,7 @@ impl DeadLetterTopic {
 }
 
 impl DeadLetterSink for DeadLetterTopic {
-    fn keep<'a>(&'a self, letters: &'a [DeadLetter]) -> LocalBoxFuture<'a, ()> {
-        Box::pin(self.publish(letters))
+    fn keep<'a>(&'a self, letters: &'a [DeadLetter]) -> LocalBoxFuture<'a, Result<(), Failure>> {
+        Box::pin(self.publish(letters).map(Ok))
     }
 }

@@ -15,8 +15,7 @@ use crate::subscription::Subscription;
 
 impl Subscription {
     pub fn pull(self, intake: &Intake, pipeline: mpsc::Sender<Chunk>) {
-        let (client, name, ordered) =
-            (self.client.clone(), self.name.clone(), self.details.enable_message_ordering);
+        let (client, name, order) = (self.client.clone(), self.name.clone(), self.order());
         let leases = Leases::start(client.clone(), name.clone(), intake.tasks.clone());
         let has_queue = self.has_queue.clone();
         let chunks = self.admit(intake, pipeline);
@@ -25,7 +24,7 @@ impl Subscription {
                 client: client.clone(),
                 leases: leases.clone(),
                 name: name.clone(),
-                ordered,
+                order,
                 has_queue: has_queue.clone(),
                 intake: intake.clone(),
                 chunks: chunks.clone(),

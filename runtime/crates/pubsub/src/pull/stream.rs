@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use opentelemetry::KeyValue;
-use rowmill_engine::chunk::{Chunk, Origin};
+use rowmill_engine::chunk::{Chunk, Order, Origin};
 use rowmill_engine::failure::{Cause, Failure};
 use rowmill_engine::retry::Retry;
 use tokio::sync::mpsc;
@@ -32,7 +32,7 @@ pub struct PullStream {
     pub leases: Arc<Leases>,
     /// The subscription's.
     pub name: String,
-    pub ordered: bool,
+    pub order: Order,
     pub has_queue: Arc<AtomicBool>,
     pub intake: Intake,
     pub chunks: mpsc::UnboundedSender<Chunk>,
@@ -97,7 +97,7 @@ impl PullStream {
         let window = Some(self.intake.windows.size);
         Session {
             client_id: uuid::Uuid::new_v4().to_string(),
-            origin: Arc::new(Origin { name: self.name.clone(), ordered: self.ordered, window }),
+            origin: Arc::new(Origin { name: self.name.clone(), order: self.order, window }),
             traffic: Arc::default(),
         }
     }

@@ -61,11 +61,7 @@ impl Push {
         let queues = subscriptions.into_iter().map(|subscription| {
             let (name, (queue, deliveries)) =
                 (subscription.name.clone(), mpsc::unbounded_channel());
-            let origin = Origin {
-                name: name.clone(),
-                ordered: subscription.details.enable_message_ordering,
-                window: None,
-            };
+            let origin = Origin { name: name.clone(), order: subscription.order(), window: None };
             let chunks = subscription.admit(intake, pipeline.clone());
             tokio::spawn(gather(deliveries, Arc::new(origin), intake.clone(), chunks));
             (name, queue)

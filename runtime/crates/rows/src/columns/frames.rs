@@ -27,3 +27,17 @@ pub fn compress(plain: &[u8], scratch: &mut Vec<u8>) -> Bytes {
     }
     Bytes::copy_from_slice(&scratch[..end])
 }
+
+/// Undoes [`compress`], and is for nothing but its output.
+pub fn decompress(mut frames: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    while let Some((_, frame)) = frames.split_at_checked(CHECKSUM_BYTES) {
+        let size = |at: usize| u32::from_le_bytes(std::array::from_fn(|i| frame[at + i])) as usize;
+        let start = plain.len();
+        plain.resize(start + size(5), 0);
+        lz4_flex::block::decompress_into(&frame[HEADER_BYTES..size(1)], &mut plain[start..])
+            .expect("it was compressed here");
+        frames = &frame[size(1)..];
+    }
+    plain
+}

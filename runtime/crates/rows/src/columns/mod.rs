@@ -27,6 +27,6 @@ mod variant;
 
 pub use definition::{Calendar, ColumnDefinition, DefaultKind};
 pub use metadata::{MESSAGE_ID, PUBLISH_TIME, ROW_INDEX};
-pub use plan::Plan;
+pub use plan::{Plan, SentColumn, ServerDefault};
 pub use preview::{ShownRow, is_metadata};
-pub use rows::Rows;
+pub use rows::{NativeBlock, Rows};

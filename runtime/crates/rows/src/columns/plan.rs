@@ -32,15 +32,25 @@ pub struct Plan {
 pub(super) struct Target {
     pub name: String,
     pub kind: Type,
+    sent_type: Type,
     pub header: Header,
     pub empty: Column,
     pub holds_null: bool,
     pub default: ServerDefault,
 }
 
+/// A column as blocks carry it.
+pub struct SentColumn<'a> {
+    pub name: &'a str,
+    /// Its type in the table.
+    pub kind: &'a Type,
+    pub sent_type: &'a Type,
+    pub default: ServerDefault,
+}
+
 /// How a row asks the server for a column's DEFAULT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum ServerDefault {
+pub enum ServerDefault {
     None,
     /// The column is sent as Nullable, though it is not.
     ByNull,
@@ -99,10 +109,14 @@ impl Plan {
             check_holds(&metadata, &target)?;
             self.metadata.push((index, metadata));
         } else if self.policy.keep_unknown_in.as_ref() == Some(&column.name) {
-            if !matches!(target.empty, Column::Json(_) | Column::Map { .. })
-                && !target.kind.holds_text()
-            {
-                bail!("fields.keep_unknown_in needs a JSON, String or Map column");
+            let takes_any_object = match target.kind.plain() {
+                Type::Map(keys, _) => *keys.plain() == Type::String,
+                kind => matches!(kind, Type::Json(_) | Type::String),
+            };
+            if !takes_any_object {
+                bail!(
+                    "fields.keep_unknown_in needs a JSON or String column, or a Map with String keys"
+                );
             }
             self.leftovers = Some(index);
         } else if let Some(path) = &maker.config.path {
@@ -133,6 +147,15 @@ impl Plan {
     /// The columns that an insert names.
     pub fn column_names(&self) -> impl Iterator<Item = &str> {
         self.targets.iter().map(|target| target.name.as_str())
+    }
+
+    pub fn sent_columns(&self) -> impl Iterator<Item = SentColumn<'_>> {
+        self.targets.iter().map(|Target { name, kind, sent_type, default, .. }| SentColumn {
+            name,
+            kind,
+            sent_type,
+            default: *default,
+        })
     }
 
     /// A block without rows, with which the server checks an insert's rights and columns.
@@ -192,7 +215,7 @@ impl Target {
         }
         let (name, kind) = (column.name.clone(), column.kind.clone());
         let header = Header::new(&name, &sent_type);
-        Some(Self { name, kind, header, empty, holds_null, default })
+        Some(Self { name, kind, sent_type, header, empty, holds_null, default })
     }
 
     /// Names this column, and its type, in the rejection of one of its values.

@@ -27,6 +27,15 @@ pub struct Rows {
     measured_bytes: Option<usize>,
 }
 
+/// What one Native block holds, which its bytes tell only to a reader of every type.
+#[derive(Clone, Debug)]
+pub struct NativeBlock {
+    pub bytes: usize,
+    pub rows: usize,
+    /// The columns that it leaves to their DEFAULTs, by position in the plan.
+    pub omitted: Vec<usize>,
+}
+
 impl Rows {
     pub fn new(plan: Arc<Plan>) -> Self {
         Self {
@@ -169,17 +178,22 @@ impl Rows {
 
     /// Appends the rows as Native blocks, and forgets them. Unless `keep_order`, rows that leave
     /// the same columns to their DEFAULTs share a block.
-    pub fn write_blocks(&mut self, keep_order: bool, out: &mut Vec<u8>) {
+    pub fn write_blocks(&mut self, keep_order: bool, out: &mut Vec<u8>) -> Vec<NativeBlock> {
+        let mut written = Vec::new();
         for (omitted, rows) in self.blocks(keep_order) {
             let columns = self.plan.targets.iter().zip(&self.filler.columns).enumerate();
             let sent = columns.filter(|(index, _)| !omitted.contains(index));
             let sent: Vec<_> = sent.map(|(_, (target, values))| (&target.header, values)).collect();
+            let start = out.len();
             native::write_block(&sent, &rows, out);
+            let rows = rows.iter().map(Range::len).sum();
+            written.push(NativeBlock { bytes: out.len() - start, rows, omitted });
         }
         self.filler.truncate(0);
         self.filler.columns.iter_mut().for_each(Column::start_block);
         self.block_starts.clear();
         self.message_start = 0;
+        written
     }
 
     /// Each block's omitted columns and its rows.

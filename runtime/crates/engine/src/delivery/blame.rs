@@ -1,0 +1,229 @@
+//! Finds the messages whose rows the server rejects, and decides whether that is their fault.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use rowmill_rows::rejection::{Rejection, Stage};
+use tokio::time::Instant;
+
+use super::writer::{ACTION, Writer};
+use crate::failure::{Cause, Failure};
+use crate::lanes::{Batch, Share, Suspicion};
+use crate::mill::Block;
+use crate::retry::Retry;
+use crate::store::{Rehearsal, ServerId, Store};
+
+/// Once so many messages have failed alone and none has passed, the rest is taken to fail too.
+const ENOUGH_TO_DESPAIR: usize = 16;
+
+/// What the rehearsals of one batch have shown.
+#[derive(Default)]
+struct Findings {
+    /// The messages that fail alone, by their hashes.
+    failed: HashMap<u64, Failure>,
+    others_pass: bool,
+    is_self_contained: bool,
+}
+
+impl<S: Store> Writer<S> {
+    /// Returns whether the batch passes as it is. If not, the messages that fail have left it.
+    pub(super) async fn rehearse(
+        &self,
+        server: ServerId,
+        batch: &mut Batch,
+    ) -> Result<bool, Failure> {
+        let rehearsal = self.store.rehearsal(server, &batch.table).await?;
+        let whole = match rehearsal.run(&batch.blocks().collect::<Vec<_>>()).await {
+            Ok(broken) if broken.is_empty() => return Ok(true),
+            Ok(mut broken) => broken.swap_remove(0).1,
+            Err(failure) if failure.may_be_the_rows() => failure,
+            Err(failure) => return Err(failure),
+        };
+        if self.has_changed(batch).await? {
+            return Ok(false);
+        }
+        batch.record.note_rejection();
+        let mut findings =
+            Findings { is_self_contained: rehearsal.is_self_contained(), ..Findings::default() };
+        // In no fixed order, or the same few messages could make each search despair.
+        let mut shares: Vec<_> =
+            batch.shares.iter().filter(|share| share.row_count() > 0).collect();
+        fastrand::shuffle(&mut shares);
+        for share in shares {
+            if !self.search(&rehearsal, batch, share, &mut findings).await? {
+                self.hold_back(batch, &whole, |_| true, false);
+                return Ok(false);
+            }
+        }
+        match findings.failed.is_empty() {
+            true => self.shrink(batch, whole, &findings),
+            false => self.judge(batch, &findings),
+        }
+        Ok(false)
+    }
+
+    /// An ALTER that comes between the mill and the server can pass for a bad row.
+    async fn has_changed(&self, batch: &Batch) -> Result<bool, Failure> {
+        self.store.read_tables(Instant::now()).await?;
+        Ok(batch.is_outdated(&self.store.destinations()))
+    }
+
+    /// Finds those of the share's messages that fail alone. Returns `false` if it despairs.
+    async fn search(
+        &self,
+        rehearsal: &S::Rehearsal,
+        batch: &Batch,
+        share: &Share,
+        findings: &mut Findings,
+    ) -> Result<bool, Failure> {
+        if rehearsal.run(&Vec::from_iter(share.block())).await.is_ok_and(|broken| broken.is_empty())
+        {
+            findings.others_pass = true;
+            return Ok(true);
+        }
+        let recipe = batch.recipe(share, &share.recipe.destinations);
+        let outputs = self.workers.mill_each(share.chunk.messages.clone(), recipe).await;
+        let each = share.hashes.iter().zip(&outputs).filter_map(|(hash, output)| {
+            let block = output.blocks.iter().find(|it| it.table == batch.table && it.rows > 0)?;
+            Some((*hash, block))
+        });
+        let (hashes, blocks): (Vec<_>, Vec<&Block>) = each.unzip();
+        let mut open = Vec::from_iter((!blocks.is_empty()).then_some(0..blocks.len()));
+        while let Some(range) = open.pop() {
+            match rehearsal.run(&blocks[range.clone()]).await {
+                Ok(broken) => {
+                    let before = findings.failed.len();
+                    let broken =
+                        broken.into_iter().map(|(at, why)| (hashes[range.start + at], why));
+                    findings.failed.extend(broken);
+                    findings.others_pass |= findings.failed.len() - before < range.len();
+                }
+                Err(failure) if !failure.may_be_the_rows() => return Err(failure),
+                Err(failure) if range.len() == 1 => {
+                    let is_certain = failure.cause == Cause::Rows
+                        && (findings.is_self_contained && !failure.in_view
+                            || batch.has_stored_others(share));
+                    findings.failed.insert(hashes[range.start], failure);
+                    if !is_certain
+                        && !findings.others_pass
+                        && findings.failed.len() >= ENOUGH_TO_DESPAIR
+                    {
+                        return Ok(false);
+                    }
+                }
+                Err(_) => {
+                    let middle = range.start.midpoint(range.end);
+                    let mut halves = [range.start..middle, middle..range.end];
+                    fastrand::shuffle(&mut halves);
+                    open.extend(halves);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// After an insert has failed for some of its rows, or for their number.
+    pub(super) async fn find_the_rows(
+        &self,
+        server: ServerId,
+        batch: &mut Batch,
+        failure: Failure,
+    ) -> Result<(), Failure> {
+        let mut findings = Findings::default();
+        if failure.cause != Cause::TooBig {
+            batch.record.note_rejection();
+            if self.has_changed(batch).await? || !self.rehearse(server, batch).await? {
+                return Ok(());
+            }
+            findings.is_self_contained =
+                self.store.rehearsal(server, &batch.table).await?.is_self_contained();
+        }
+        self.shrink(batch, failure, &findings);
+        Ok(())
+    }
+
+    /// For a failure that no rehearsal lays at any message's door: smaller inserts will.
+    fn shrink(&self, batch: &mut Batch, failure: Failure, findings: &Findings) {
+        if let [hash] = *batch.hashes() {
+            batch.record.lift_ceiling();
+            let failed = HashMap::from_iter([(hash, failure)]);
+            return self.judge(batch, &Findings { failed, others_pass: false, ..*findings });
+        }
+        batch.record.halve(batch.len(), failure.cause == Cause::TooBig);
+        tracing::info!(
+            table = &*batch.table,
+            reason = failure.without_values().message,
+            "halving a batch"
+        );
+        let suspicion = self.suspicion(batch);
+        batch
+            .shares
+            .iter_mut()
+            .for_each(|share| _ = share.suspicion.get_or_insert(suspicion.clone()));
+        batch.put_back();
+    }
+
+    /// A message is at fault only if its code is one for data or for size, it fails alone, and
+    /// other rows pass. Where nothing but the row can be the cause, that needs no other rows.
+    fn judge(&self, batch: &mut Batch, findings: &Findings) {
+        let mut at_fault = HashMap::default();
+        for share in &batch.shares {
+            let others_were_stored = batch.has_stored_others(share);
+            let others_pass = findings.others_pass || others_were_stored;
+            let is_stray = findings.failed.len() < ENOUGH_TO_DESPAIR && share.suspicion.is_none();
+            for (hash, failure) in
+                share.hashes.iter().filter_map(|it| findings.failed.get_key_value(it))
+            {
+                let is_at_fault = match failure.cause {
+                    // A view that fails on every row is more likely broken than they are.
+                    Cause::Rows => {
+                        others_pass || findings.is_self_contained && (!failure.in_view || is_stray)
+                    }
+                    Cause::Argument => others_pass && findings.is_self_contained,
+                    // Twice, as a busy server can make any insert pass its time limit.
+                    Cause::TooBig => others_were_stored && share.is_alone(),
+                    _ => false,
+                };
+                at_fault.extend(is_at_fault.then_some((*hash, failure)));
+            }
+        }
+        for share in batch.take(|hash| at_fault.contains_key(&hash)) {
+            let rejection = |hash| *Rejection::new(Stage::Insert, at_fault[hash]);
+            self.verdicts.reject(
+                share.chunk,
+                share.hashes.iter().map(rejection).collect(),
+                &share.recipe,
+            );
+        }
+        let unproven = batch.hashes().iter().find_map(|hash| findings.failed.get(hash));
+        if let Some(failure) = unproven {
+            let is_alone = failure.cause == Cause::TooBig || batch.len() == 1;
+            self.hold_back(batch, failure, |hash| findings.failed.contains_key(&hash), is_alone);
+        }
+    }
+
+    /// Sets messages aside that fail, though not by their own fault as far as anyone can tell yet.
+    fn hold_back(
+        &self,
+        batch: &mut Batch,
+        failure: &Failure,
+        fails: impl Fn(u64) -> bool,
+        is_alone: bool,
+    ) {
+        let suspicion = self.suspicion(batch);
+        let delay = suspicion.retry.borrow_mut().note(&failure.clone().without_values());
+        batch.set_aside(Instant::now() + delay, fails, |share| {
+            share.suspicion.get_or_insert(suspicion.clone()).is_alone = is_alone;
+        });
+    }
+
+    /// For the messages that have none yet. It goes on with the trouble that others have.
+    fn suspicion(&self, batch: &Batch) -> Suspicion {
+        let earlier =
+            batch.shares.iter().find_map(|share| Some(share.suspicion.as_ref()?.retry.clone()));
+        let retry =
+            earlier.unwrap_or_else(|| Rc::new(RefCell::new(Retry::new(&self.telemetry, ACTION))));
+        Suspicion { stored_before: batch.record.stored_batches.get(), is_alone: false, retry }
+    }
+}

@@ -1,0 +1,5 @@
+//! Rehearsals, and the meaning of errors, held against real inserts.
+
+mod blame;
+mod limits;
+mod stage;
