@@ -1,6 +1,6 @@
 //! Which messages pay when the server rejects a batch.
 
-use rowmill_devstack::clickhouse::Version;
+use rowmill_devstack::clickhouse::{Exception, Version};
 
 use super::{
     MERGE_TREE, PLAIN, WINDOW, assert_once, events, exactly_once, stack, stack_with_view, start,
@@ -123,4 +123,23 @@ async fn a_batch_past_the_memory_limit_is_split() -> Result<()> {
 
     assert_eq!(dead_ids(&stack).await?, [1234]);
     assert_once(&stack, "events", next - 1).await
+}
+
+#[tokio::test]
+async fn a_server_that_turns_slow_during_a_halving_costs_no_message() -> Result<()> {
+    let stack = stack(PLAIN, "ReplacingMergeTree PARTITION BY id ORDER BY id").await?;
+    let mut rowmill =
+        start(&stack, "clickhouse.settings.max_partitions_per_insert_block = 4").await?;
+    let before = stack.proxy.traffic().inserts;
+    stack.proxy.set_faults(|faults| faults.insert_latency = std::time::Duration::from_millis(500));
+    stack.publish(events(0..8))?;
+    rowmill
+        .until("the first half is sent", async || stack.proxy.traffic().inserts == before + 2)
+        .await?;
+    let slow = Exception::new(159, "Timeout exceeded: elapsed 31 seconds, maximum: 30");
+    stack.proxy.set_faults(|faults| faults.fail_inserts = Some(slow));
+    rowmill.until_answer("/ready", "failing").await?;
+    stack.proxy.set_faults(|faults| faults.fail_inserts = None);
+    stack.settle(&mut rowmill).await?;
+    assert_once(&stack, "events", 8).await
 }

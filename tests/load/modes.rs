@@ -66,6 +66,22 @@ async fn two_loads_of_one_file_at_once_store_each_row_once() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_first_record_that_is_too_big_keeps_the_others_in_order() -> Result<()> {
+    let heavy =
+        "length(arrayMap(x -> repeat(toString(id % 10), 100000), range(if(id = 0, 3000, 1))))";
+    let table = format!(
+        "(id UInt32, name String, size UInt32 MATERIALIZED {heavy}) ENGINE = ReplacingMergeTree ORDER BY id = 0"
+    );
+    let loader = Loader::with_table(&table).await?;
+    loader.write("a.jsonl", numbered(0..8))?;
+    let mut command = loader.command("a.jsonl")?;
+    command.env("ROWMILL_CLICKHOUSE_SETTINGS_MAX_MEMORY_USAGE", "100000000");
+    Rowmill::spawn(&mut command)?.exit().await?;
+    assert_eq!(loader.sql("SELECT groupArray(id) FROM events FINAL").await?, "[7]");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_table_that_would_double_or_expire_rows_is_refused() -> Result<()> {
     let mut loader =
         Loader::with_table("(id UInt32, name String) ENGINE = MergeTree ORDER BY id").await?;

@@ -21,6 +21,8 @@ pub enum Cause {
     Expression,
     /// The request is past a limit of its own, which a smaller one may keep to.
     TooBig,
+    /// The same for its time limit, which a busy server can make any request pass.
+    TooSlow,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -48,7 +50,12 @@ impl Failure {
 
     /// Whether fewer or other rows might pass.
     pub fn may_be_the_rows(&self) -> bool {
-        matches!(self.cause, Cause::Rows | Cause::Argument | Cause::Expression | Cause::TooBig)
+        matches!(self.cause, Cause::Rows | Cause::Argument | Cause::Expression)
+            || self.is_past_limit()
+    }
+
+    pub fn is_past_limit(&self) -> bool {
+        matches!(self.cause, Cause::TooBig | Cause::TooSlow)
     }
 
     /// The same, as the failure of a materialized view.

@@ -28,6 +28,7 @@ use crate::telemetry::{Outcome, Telemetry, spans};
 use crate::verdicts::Verdicts;
 
 const REVIEW_LINGER: Duration = Duration::from_millis(200);
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// A claim that is not released by then expires instead.
 const LAST_RELEASE: Duration = Duration::from_secs(1);
 
@@ -113,7 +114,9 @@ impl<S: Store> Pipeline<S> {
                 milling.push_back(workers.mill(self.recipe(&chunk), chunk));
                 continue;
             }
-            let deadline = lanes.deadline();
+            // A batch that begins to fail makes room for other tables, and does not say so.
+            let next_look = (!writing.is_empty()).then(|| Instant::now() + LOOK_AGAIN);
+            let deadline = lanes.deadline().into_iter().chain(next_look).min();
             tokio::select! {
                 biased;
                 () = &mut give_up => break,

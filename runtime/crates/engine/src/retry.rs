@@ -85,7 +85,7 @@ impl Telemetry {
                 Err(failure)
                     if matches!(
                         failure.cause,
-                        Cause::Passing | Cause::TableChanged | Cause::TooBig
+                        Cause::Passing | Cause::TableChanged | Cause::TooSlow
                     ) =>
                 {
                     retry.after(&failure).await

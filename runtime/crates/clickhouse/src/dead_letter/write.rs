@@ -74,7 +74,7 @@ impl DeadLetterTable {
             match self.client.server().insert_block(&table.insert_statement, block).await {
                 Ok(()) => Ok(Ok(())),
                 Err(failure) => match failure.cause {
-                    Cause::TooBig => Ok(Err(failure)),
+                    Cause::TooBig | Cause::TooSlow => Ok(Err(failure)),
                     Cause::Rows | Cause::Argument | Cause::Expression => {
                         Ok(Err(failure.without_values()))
                     }

@@ -108,9 +108,9 @@ fn cause(code: u16, words: &str) -> Cause {
             Cause::TooBig
         }
         TIMEOUT if opens("Timeout exceeded: elapsed") || opens("Timeout exceeded: maximum") => {
-            Cause::TooBig
+            Cause::TooSlow
         }
-        TOO_SLOW => Cause::TooBig,
+        TOO_SLOW => Cause::TooSlow,
         // A request's form is past one of the `http_max_` settings.
         LIBRARY_ERROR if words.contains("HTML Form Exception") => Cause::Operator,
         _ if advice(code).is_some() => Cause::Operator,
@@ -233,7 +233,7 @@ mod tests {
             (241, &["Memory limit (for query) exceeded"], Cause::TooBig),
             (241, &["User memory limit exceeded", CALL], Cause::Passing),
             (241, &["(total) memory limit exceeded"], Cause::Passing),
-            (159, &["Timeout exceeded: elapsed 2 ms, maximum: 1 ms"], Cause::TooBig),
+            (159, &["Timeout exceeded: elapsed 2 ms, maximum: 1 ms"], Cause::TooSlow),
             (159, &["Timeout exceeded while waiting for a lock"], Cause::Passing),
             (6, &["Cannot parse 'FUNCTION dictGet('", CALL], Cause::Rows),
             (70, &["Value cannot be safely converted", CALL], Cause::Rows),

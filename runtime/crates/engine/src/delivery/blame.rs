@@ -27,6 +27,21 @@ struct Findings {
 }
 
 impl<S: Store> Writer<S> {
+    /// Brings the batch's rows up to date, and creates or alters a table that they wait for.
+    /// The messages that must go on waiting leave the batch.
+    pub(super) async fn mill_again(&self, batch: &mut Batch) {
+        let (Self { store, workers, verdicts, .. }, mut prepared) = (self, None);
+        while let Err(waiting) = batch.mill_again(&store.destinations(), workers, verdicts).await {
+            match prepared.clone() {
+                None => prepared = Some(store.prepare(&Vec::from_iter(&waiting.notes)).await.err()),
+                Some(failure) => {
+                    let failure = failure.unwrap_or_else(|| Failure::operator(&waiting.reason));
+                    self.hold_back(batch, &failure, |hash| waiting.hashes.contains(&hash), false);
+                }
+            }
+        }
+    }
+
     /// Returns whether the batch passes as it is. If not, the messages that fail have left it.
     pub(super) async fn rehearse(
         &self,
@@ -131,7 +146,7 @@ impl<S: Store> Writer<S> {
         failure: Failure,
     ) -> Result<(), Failure> {
         let mut findings = Findings::default();
-        if failure.cause != Cause::TooBig {
+        if !failure.is_past_limit() {
             batch.record.note_rejection();
             if self.has_changed(batch).await? || !self.rehearse(server, batch).await? {
                 return Ok(());
@@ -150,7 +165,7 @@ impl<S: Store> Writer<S> {
             let failed = HashMap::from_iter([(hash, failure)]);
             return self.judge(batch, &Findings { failed, others_pass: false, ..*findings });
         }
-        batch.record.halve(batch.len(), failure.cause == Cause::TooBig);
+        batch.record.halve(batch.len(), failure.is_past_limit());
         tracing::info!(
             table = &*batch.table,
             reason = failure.without_values().message,
@@ -181,8 +196,12 @@ impl<S: Store> Writer<S> {
                         others_pass || findings.is_self_contained && (!failure.in_view || is_stray)
                     }
                     Cause::Argument => others_pass && findings.is_self_contained,
-                    // Twice, as a busy server can make any insert pass its time limit.
-                    Cause::TooBig => others_were_stored && share.is_alone(),
+                    _ if !share.is_alone() => false,
+                    Cause::TooSlow => others_were_stored,
+                    Cause::TooBig => {
+                        others_were_stored
+                            || batch.holds_up_others(share) && batch.record.may_blame_alone()
+                    }
                     _ => false,
                 };
                 at_fault.extend(is_at_fault.then_some((*hash, failure)));
@@ -198,7 +217,7 @@ impl<S: Store> Writer<S> {
         }
         let unproven = batch.hashes().iter().find_map(|hash| findings.failed.get(hash));
         if let Some(failure) = unproven {
-            let is_alone = failure.cause == Cause::TooBig || batch.len() == 1;
+            let is_alone = failure.is_past_limit() || batch.len() == 1;
             self.hold_back(batch, failure, |hash| findings.failed.contains_key(&hash), is_alone);
         }
     }
@@ -214,7 +233,12 @@ impl<S: Store> Writer<S> {
         let suspicion = self.suspicion(batch);
         let delay = suspicion.retry.borrow_mut().note(&failure.clone().without_values());
         batch.set_aside(Instant::now() + delay, fails, |share| {
-            share.suspicion.get_or_insert(suspicion.clone()).is_alone = is_alone;
+            let suspicion = share.suspicion.get_or_insert(suspicion.clone());
+            // The server may have turned slow for all since the others were stored.
+            if failure.cause == Cause::TooSlow && !suspicion.is_alone {
+                suspicion.since = Instant::now();
+            }
+            suspicion.is_alone = is_alone;
         });
     }
 
@@ -224,6 +248,6 @@ impl<S: Store> Writer<S> {
             batch.shares.iter().find_map(|share| Some(share.suspicion.as_ref()?.retry.clone()));
         let retry =
             earlier.unwrap_or_else(|| Rc::new(RefCell::new(Retry::new(&self.telemetry, ACTION))));
-        Suspicion { stored_before: batch.record.stored_batches.get(), is_alone: false, retry }
+        Suspicion { since: Instant::now(), is_alone: false, retry }
     }
 }

@@ -113,7 +113,7 @@ impl<S: Store> Writer<S> {
         let read = store.read_tables(attempts.definitions_since);
         let (read, claimed) = join(read, self.claim(batch, table, &server_name, attempts)).await;
         read?;
-        self.mill_again(batch).await?;
+        self.mill_again(batch).await;
         if batch.shares.is_empty() {
             return Ok(false);
         }
@@ -128,7 +128,7 @@ impl<S: Store> Writer<S> {
 
         if !self.may_resend(server, batch, table, attempts).await? {
             match self.leave_out_held(server, batch, table).await {
-                Err(failure) if failure.cause == Cause::TooBig && batch.len() > 1 => {
+                Err(failure) if failure.is_past_limit() && batch.len() > 1 => {
                     return self.find_the_rows(server, batch, failure).await.map(|()| false);
                 }
                 result => result?,
@@ -161,7 +161,7 @@ impl<S: Store> Writer<S> {
             return Ok(());
         }
         let hold = attempts.hold;
-        let mut life = self.time_to_fence(batch.record.fenced.get());
+        let mut life = self.time_to_fence(batch.record.times_fenced());
         if table.feeds_views {
             // Views can be fed again only under the same claim, so that should outlast a short outage.
             life = life.max(2 * self.store.longest_insert());
@@ -242,11 +242,12 @@ impl<S: Store> Writer<S> {
     ) -> Result<bool, Failure> {
         let sent = attempts.sent.as_ref().filter(|_| !attempts.may_have_rival_rows);
         let Some(sent) = sent else { return Ok(false) };
-        let is_repeatable = sent.frames == batch.frames()
-            && (sent.has_failed_in_view || sent.since.elapsed() < TOKEN_MEMORY);
+        let is_same = sent.frames == batch.frames();
         if table.replaces && !table.feeds_views {
-            return Ok(is_repeatable);
+            return Ok(is_same);
         }
+        let is_repeatable =
+            is_same && (sent.has_failed_in_view || sent.since.elapsed() < TOKEN_MEMORY);
         if !(is_repeatable && must_resend(table) && table.deduplicates) {
             return Ok(false);
         }
@@ -267,7 +268,8 @@ impl<S: Store> Writer<S> {
         if batch.leave_out(found) {
             self.report_doubtful_views(&batch.table, batch.published());
         }
-        self.mill_again(batch).await
+        self.mill_again(batch).await;
+        Ok(())
     }
 
     async fn holds_all(&self, server: ServerId, batch: &Batch) -> Result<bool, Failure> {
@@ -308,7 +310,7 @@ impl<S: Store> Writer<S> {
         if !self.may_reuse_token(server, batch, table, attempts.sent.as_ref()).await? {
             attempts.sent = None;
         }
-        let deadline = attempts.hold.deadline(self.time_to_fence(batch.record.fenced.get()));
+        let deadline = attempts.hold.deadline(self.time_to_fence(batch.record.times_fenced()));
         if table.needs_claims && deadline.is_none() {
             return Ok(false);
         }
@@ -348,7 +350,7 @@ impl<S: Store> Writer<S> {
                 Unsettled { server_name, query_id, deadline: deadline.unwrap_or(0), longest };
             attempts.unsettled = Some((insert, since));
         } else if failure.cause == Cause::Fenced {
-            batch.record.fenced.update(|count| count + 1);
+            batch.record.note_fenced();
         } else if failure.in_view && table.deduplicates {
             // The table may have the rows, so only these very rows can still feed the view.
         } else if failure.may_be_the_rows() {

@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use opentelemetry::KeyValue;
 
 use super::claims::Claims;
-use crate::failure::Failure;
 use crate::lanes::Batch;
 use crate::mill::{Behaviour, Workers};
 use crate::store::Store;
@@ -29,19 +28,8 @@ impl<S: Store> Writer<S> {
         self.store.destinations().get(&batch.table).map(|table| table.behaviour)
     }
 
-    /// Brings the batch's rows up to date, and creates or alters a table that they wait for.
-    pub(super) async fn mill_again(&self, batch: &mut Batch) -> Result<(), Failure> {
-        let Self { store, workers, verdicts, .. } = self;
-        if let Err(waiting) = batch.mill_again(&store.destinations(), workers, verdicts).await {
-            store.prepare(&Vec::from_iter(&waiting.notes)).await?;
-            let again = batch.mill_again(&store.destinations(), workers, verdicts).await;
-            again.map_err(|waiting| Failure::operator(waiting.reason))?;
-        }
-        Ok(())
-    }
-
     pub(super) fn report_stored(&self, batch: &Batch) {
-        batch.record.note_stored(batch.len());
+        batch.record.note_stored(batch.len(), batch.cut);
         let (metrics, rows) = (&self.telemetry.metrics, batch.rows());
         metrics.rows.add(rows as u64, &[KeyValue::new("db.collection.name", batch.table.clone())]);
         metrics.batch_rows.record(rows as f64, &[]);

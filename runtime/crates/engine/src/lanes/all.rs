@@ -25,12 +25,11 @@ pub struct Lanes {
     by_table: BTreeMap<Arc<str>, Lane>,
     flush: FlushConfig,
     budget: Budget,
-    batches_in_flight: usize,
 }
 
 impl Lanes {
     pub fn new(flush: FlushConfig, budget: Budget) -> Self {
-        Self { by_table: BTreeMap::new(), flush, budget, batches_in_flight: 0 }
+        Self { by_table: BTreeMap::new(), flush, budget }
     }
 
     /// Every message must have rows.
@@ -52,23 +51,26 @@ impl Lanes {
         self.by_table.values().map(Lane::flowing_bytes).sum()
     }
 
+    fn busy_batches(&self) -> usize {
+        self.by_table.values().map(Lane::busy_batches).sum()
+    }
+
     pub fn deadline(&self) -> Option<Instant> {
-        let has_room = self.batches_in_flight < MAX_BATCHES_IN_FLIGHT;
+        let has_room = self.busy_batches() < MAX_BATCHES_IN_FLIGHT;
         self.by_table.values().filter(|_| has_room).filter_map(Lane::deadline).min()
     }
 
     /// The batches that are due. With `pressure`, all that can be sent is.
     pub fn due(&mut self, pressure: Option<Flush>) -> Vec<(Batch, Flush)> {
         let pressure = pressure.or_else(|| self.fills_windows().then_some(Flush::Window));
-        let (now, mut due) = (Instant::now(), Vec::new());
+        let (now, busy, mut due) = (Instant::now(), self.busy_batches(), Vec::new());
         let mut lanes: Vec<_> = self.by_table.values_mut().collect();
         // The longest wait first, as there may not be room for all.
         lanes.sort_by_cached_key(|lane| lane.deadline());
         for lane in lanes {
-            while self.batches_in_flight < MAX_BATCHES_IN_FLIGHT
+            while busy + due.len() < MAX_BATCHES_IN_FLIGHT
                 && let Some(batch) = lane.next_batch(now, pressure)
             {
-                self.batches_in_flight += 1;
                 due.push(batch);
             }
         }
@@ -92,7 +94,6 @@ impl Lanes {
     }
 
     pub fn finish(&mut self, batch: Batch, verdicts: &Verdicts) {
-        self.batches_in_flight -= 1;
         if let Some(lane) = self.by_table.get_mut(&batch.table) {
             lane.finish(batch, verdicts);
         }

@@ -19,6 +19,7 @@ use crate::verdicts::Verdicts;
 pub struct Batch {
     pub table: Arc<str>,
     pub record: Rc<Record>,
+    pub cut: Instant,
     /// When the batch comes back to its lane, these are stored.
     pub shares: Vec<Share>,
     /// To go again at once, in smaller batches.
@@ -34,6 +35,7 @@ pub struct Batch {
 /// What some messages wait for.
 #[derive(Default)]
 pub struct Waiting {
+    pub hashes: HashSet<u64>,
     pub reason: String,
     pub notes: Vec<Notes>,
 }
@@ -48,7 +50,17 @@ pub(super) struct Booking {
 impl Batch {
     pub(super) fn new(table: Arc<str>, record: Rc<Record>, order_matters: bool) -> Self {
         let (shares, put_back, aside, booking, held) = Default::default();
-        Self { table, record, shares, put_back, aside, booking, order_matters, held }
+        Self {
+            table,
+            record,
+            cut: Instant::now(),
+            shares,
+            put_back,
+            aside,
+            booking,
+            order_matters,
+            held,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -77,10 +89,12 @@ impl Batch {
 
     /// Whether the lane has stored a batch since the share first failed.
     pub fn has_stored_others(&self, share: &Share) -> bool {
-        share
-            .suspicion
-            .as_ref()
-            .is_some_and(|it| self.record.stored_batches.get() > it.stored_before)
+        share.suspicion.as_ref().is_some_and(|it| self.record.has_stored_since(it.since))
+    }
+
+    /// Whether no later message can be tried before the share's first is.
+    pub fn holds_up_others(&self, share: &Share) -> bool {
+        share.key(0, self.order_matters).is_some()
     }
 
     /// When its newest message came.
@@ -147,7 +161,7 @@ impl Batch {
                 self.shares.push(share);
                 continue;
             }
-            let (recipe, before) = (self.recipe(&share, tables), waiting.notes.len());
+            let (recipe, mut positions) = (self.recipe(&share, tables), Vec::new());
             let mill = async |chunk| {
                 let mut all = workers.mill_all(chunk, &recipe).await;
                 for milled in &mut all {
@@ -156,12 +170,17 @@ impl Batch {
                         waiting.reason.clone_from(&rejection.reason);
                         waiting.notes.push(milled.output.notes.clone());
                     }
+                    positions
+                        .push(Vec::from_iter(milled.output.rejected.iter().map(|(at, _)| *at)));
                 }
                 all
             };
             let mut shares = share.mill_again(&self.table, mill).await;
-            if waiting.notes.len() > before {
-                shares.iter_mut().for_each(Share::make_stale);
+            for (share, positions) in
+                shares.iter_mut().zip(positions).filter(|(_, at)| !at.is_empty())
+            {
+                waiting.hashes.extend(positions.iter().map(|at| share.hashes[*at]));
+                share.make_stale();
             }
             self.shares.extend(shares.into_iter().filter(|share| share.len() > 0));
         }
@@ -189,11 +208,13 @@ impl Batch {
             Some(key) => keys.contains(&key),
             None => is_chosen(share.hashes[at]),
         });
-        for mut share in taken {
+        let aside = taken.into_iter().map(|mut share| {
             mark(&mut share);
             share.detach();
-            self.aside.push((until, share));
-        }
+            (until, share)
+        });
+        // Of a key, what was set aside before took all its successors along. So these come first.
+        self.aside.splice(0..0, aside);
     }
 
     pub fn put_back(&mut self) {

@@ -92,6 +92,11 @@ impl Lane {
         if self.is_failing() { 0 } else { self.queued.bytes + self.in_flight.bytes }
     }
 
+    /// Those in flight that are not waiting to be tried again.
+    pub fn busy_batches(&self) -> usize {
+        self.in_flight.batches - self.record.failing_batches.get()
+    }
+
     fn has_room(&self) -> bool {
         self.in_flight.batches < if self.order_matters { 1 } else { MAX_BATCHES_IN_FLIGHT }
     }
@@ -200,8 +205,9 @@ impl Lane {
             verdicts.stored(share.block(), &share.chunk);
             share.chunk.receipt.ack();
         }
-        // What was set aside later stood earlier, if the two have a key in common.
+        // They wake together and in order, as they may have keys in common.
         if let Some(until) = batch.aside.iter().map(|(until, _)| *until).max() {
+            batch.aside.splice(0..0, batch.put_back.drain(..).map(|share| (until, share)));
             batch.aside.iter_mut().for_each(|aside| aside.0 = until);
         }
         self.aside.append(&mut batch.aside);

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rowmill_rows::message::Message;
+use tokio::time::Instant;
 use twox_hash::XxHash3_64;
 
 use super::ledger::Ledger;
@@ -38,8 +39,8 @@ enum Rows {
 /// The messages were in an insert or a rehearsal that failed for its rows.
 #[derive(Clone)]
 pub struct Suspicion {
-    /// How many batches the lane had stored by the first such failure.
-    pub stored_before: u64,
+    /// Rows that are stored after this show that the table takes others.
+    pub since: Instant,
     /// Whether it has failed with no other message, and so goes with none.
     pub is_alone: bool,
     /// Reports the trouble for as long as any of the messages is held.
