@@ -11,6 +11,7 @@ mod hazards;
 mod inserts;
 mod lanes;
 mod lost_leases;
+mod memory;
 mod ordering;
 mod outages;
 mod profiles;

@@ -90,6 +90,13 @@ impl Rowmill {
         Ok(answer)
     }
 
+    pub fn peak_mib(&self) -> Result<u64> {
+        let id = self.child.id().context("rowmill has exited")?;
+        let status = std::fs::read_to_string(format!("/proc/{id}/status"))?;
+        let kib = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next());
+        Ok(kib.context("no peak")?.parse::<u64>()? / 1024)
+    }
+
     /// `name` is as for `kill`: TERM, KILL, STOP, CONT.
     pub async fn signal(&self, name: &str) -> Result<()> {
         let id = self.child.id().context("rowmill has exited")?;

@@ -15,6 +15,9 @@ use crate::failure::Failure;
 use crate::retry::Retry;
 use crate::telemetry::{Outcome, Telemetry};
 
+/// A sink copies its letters, and the budget does not count that.
+const BYTES_AT_ONCE: usize = 8 << 20;
+
 /// A rejected message, with all that is needed to understand it and to replay it.
 #[derive(Clone, Debug, Default)]
 pub struct DeadLetter {
@@ -129,7 +132,15 @@ impl DeadLetters {
         hold: mpsc::UnboundedSender<Refused>,
     ) {
         let mut waiting = Vec::new();
-        while queue.recv_many(&mut waiting, 1000).await > 0 {
+        while let Some(first) = queue.recv().await {
+            let mut bytes = first.chunk.bytes();
+            waiting.push(first);
+            while bytes < BYTES_AT_ONCE
+                && let Ok(next) = queue.try_recv()
+            {
+                bytes += next.chunk.bytes();
+                waiting.push(next);
+            }
             let letters: Vec<_> = waiting.iter().flat_map(RejectedChunk::letters).collect();
             let mut refusals = BTreeMap::<usize, Vec<usize>>::new();
             for (index, sink) in self.sinks.iter().enumerate() {

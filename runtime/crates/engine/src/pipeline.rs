@@ -28,6 +28,8 @@ use crate::telemetry::{Outcome, Telemetry, spans};
 use crate::verdicts::Verdicts;
 
 const REVIEW_LINGER: Duration = Duration::from_millis(200);
+/// For the rows of the messages that have filled the budget.
+const OVERDRAFT: usize = 16 << 20;
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
 /// A claim that is not released by then expires instead.
 const LAST_RELEASE: Duration = Duration::from_secs(1);
@@ -159,7 +161,7 @@ impl<S: Store> Pipeline<S> {
     /// A message may give any number of rows, so those could outgrow the budget.
     fn has_room_for_rows(&self, lanes: &Lanes) -> bool {
         let limit = self.budget.limit();
-        lanes.is_empty() || lanes.flowing_bytes() < limit && self.budget.used() < 2 * limit
+        lanes.is_empty() || lanes.flowing_bytes() < limit && self.budget.used() < limit + OVERDRAFT
     }
 
     /// Only where there is no order may a slow message be left behind.

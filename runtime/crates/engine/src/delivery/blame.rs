@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use rowmill_rows::rejection::{Rejection, Stage};
 use tokio::time::Instant;
 
@@ -16,6 +18,8 @@ use crate::store::{Rehearsal, ServerId, Store};
 
 /// Once so many messages have failed alone and none has passed, the rest is taken to fail too.
 const ENOUGH_TO_DESPAIR: usize = 16;
+
+const REHEARSALS_AT_ONCE: usize = 4;
 
 /// What the rehearsals of one batch have shown.
 #[derive(Default)]
@@ -105,8 +109,15 @@ impl<S: Store> Writer<S> {
         });
         let (hashes, blocks): (Vec<_>, Vec<&Block>) = each.unzip();
         let mut open = Vec::from_iter((!blocks.is_empty()).then_some(0..blocks.len()));
-        while let Some(range) = open.pop() {
-            match rehearsal.run(&blocks[range.clone()]).await {
+        let mut running = FuturesUnordered::new();
+        loop {
+            while running.len() < REHEARSALS_AT_ONCE
+                && let Some(range) = open.pop()
+            {
+                running.push(rehearsal.run(&blocks[range.clone()]).map(|result| (range, result)));
+            }
+            let Some((range, result)) = running.next().await else { return Ok(true) };
+            match result {
                 Ok(broken) => {
                     let before = findings.failed.len();
                     let broken =
@@ -135,7 +146,6 @@ impl<S: Store> Writer<S> {
                 }
             }
         }
-        Ok(true)
     }
 
     /// After an insert has failed for some of its rows, or for their number.

@@ -43,6 +43,8 @@ struct TableOutput {
     committed: usize,
     messages: Vec<usize>,
     skipped: usize,
+    /// The most bytes that it has held, and so about what its buffers take.
+    largest: usize,
     /// Whether some rows have an order among themselves.
     ordered: bool,
 }
@@ -151,6 +153,7 @@ impl OutputBuilder {
             committed: 0,
             messages: Vec::new(),
             skipped: 0,
+            largest: 0,
             ordered: false,
         });
         Ok(TableWriter {
@@ -169,6 +172,7 @@ impl OutputBuilder {
         for index in self.touched.drain(..) {
             let Some(table) = &mut self.tables[index] else { continue };
             if result.is_err() {
+                table.largest = table.largest.max(table.rows.bytes());
                 table.rows.discard_message();
                 continue;
             }
@@ -202,8 +206,8 @@ impl OutputBuilder {
             self.cut();
         }
         self.held = Arc::default();
-        // One huge message must not leave its buffers behind.
-        if self.finished_bytes > 4 * RUN_BYTES {
+        // Neither a huge message nor a burst for each of many tables may leave its buffers behind.
+        if self.tables.iter().flatten().map(|table| table.largest).sum::<usize>() > 4 * RUN_BYTES {
             self.tables.fill_with(|| None);
             (self.plain, self.compressed) = Default::default();
         }
@@ -230,6 +234,7 @@ impl OutputBuilder {
                 _ => table.rows.write_blocks(keep_order, &mut self.plain),
             };
             self.finished_bytes += self.plain.len();
+            table.largest = table.largest.max(self.plain.len());
             self.current.blocks.push(Block {
                 table: destination.name.clone(),
                 messages: std::mem::take(&mut table.messages),

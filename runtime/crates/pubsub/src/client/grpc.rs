@@ -74,30 +74,38 @@ impl Responses {
 
     /// `None` once the server has said that the call succeeded. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Result<Option<Bytes>, Status> {
-        loop {
-            let length = match *self.partial {
-                [0, a, b, c, d, ..] => u32::from_be_bytes([a, b, c, d]) as usize,
-                [1..=255, ..] => return Err(Status::internal("a response is compressed")),
-                _ => 0,
-            };
-            if length > MAX_RESPONSE_BYTES {
-                return Err(Status::out_of_range(format!("a response has {length} bytes")));
-            }
-            let missing = PREFIX_BYTES + length - self.partial.len();
-            if missing == 0 {
-                let response = Bytes::from(std::mem::take(&mut self.partial));
-                return Ok(Some(response.slice(PREFIX_BYTES..)));
-            }
+        let Some(length) = self.next_length().await? else { return Ok(None) };
+        self.fill(PREFIX_BYTES + length).await?;
+        Ok(Some(Bytes::from(std::mem::take(&mut self.partial)).slice(PREFIX_BYTES..)))
+    }
+
+    /// Waits for the next response to begin, and does not read it yet.
+    pub async fn next_length(&mut self) -> Result<Option<usize>, Status> {
+        self.fill(PREFIX_BYTES).await?;
+        match *self.partial {
+            [] => Ok(None),
+            [0, a, b, c, d, ..] => match u32::from_be_bytes([a, b, c, d]) as usize {
+                length @ ..=MAX_RESPONSE_BYTES => Ok(Some(length)),
+                length => Err(Status::out_of_range(format!("a response has {length} bytes"))),
+            },
+            _ => Err(Status::internal("a response is compressed")),
+        }
+    }
+
+    /// Succeeds with nothing read if the call has ended well.
+    async fn fill(&mut self, size: usize) -> Result<(), Status> {
+        while let missing @ 1.. = size.saturating_sub(self.partial.len()) {
             if self.unread.is_empty() {
                 let frame = self.body.frame().await.ok_or_else(cut_off)??;
                 match frame.into_data() {
                     Ok(data) => self.unread = data,
-                    Err(last) => return self.end(last.trailers_ref()).map(|()| None),
+                    Err(last) => return self.end(last.trailers_ref()),
                 }
             }
             self.partial.reserve_exact(missing);
             self.partial.extend_from_slice(&self.unread.split_to(missing.min(self.unread.len())));
         }
+        Ok(())
     }
 
     /// The response of a call that has only one.

@@ -150,11 +150,7 @@ impl PullStream {
         retry: &mut Option<Retry>,
     ) -> Status {
         loop {
-            self.intake.control.budget.room().await;
-            if let Err(status) = timeout(SILENCE_LIMIT, self.receive(responses, gathered))
-                .await
-                .unwrap_or_else(|_| Err(silent()))
-            {
+            if let Err(status) = self.receive_with_room(responses, gathered).await {
                 return status;
             }
             *retry = None;
@@ -164,7 +160,7 @@ impl PullStream {
                 while (1..SMALL_RESPONSE).contains(&gathered.messages.len())
                     && gathered.bytes < 1 << 18
                 {
-                    self.receive(responses, gathered).await?;
+                    self.receive_with_room(responses, gathered).await?;
                 }
                 Ok(())
             };
@@ -175,13 +171,28 @@ impl PullStream {
         }
     }
 
+    /// A response counts against the budget before it is read, or every stream could overrun it by one.
+    async fn receive_with_room(
+        &self,
+        responses: &mut Responses,
+        gathered: &mut Deliveries,
+    ) -> Result<(), Status> {
+        let length =
+            timeout(SILENCE_LIMIT, responses.next_length()).await.map_err(|_| silent())??;
+        let length = length.ok_or_else(ended)?;
+        let budget = &self.intake.control.budget;
+        budget.room().await;
+        let _room = budget.reserve(length);
+        timeout(SILENCE_LIMIT, self.receive(responses, gathered)).await.map_err(|_| silent())?
+    }
+
     async fn receive(
         &self,
         responses: &mut Responses,
         gathered: &mut Deliveries,
     ) -> Result<(), Status> {
         let response = responses.next().await?;
-        gathered.add(&response.ok_or_else(|| Status::unavailable("the stream ended"))?)
+        gathered.add(&response.ok_or_else(ended)?)
     }
 
     fn pass_on(&self, session: &Session, gathered: &mut Deliveries, received: Instant) {
@@ -201,6 +212,10 @@ impl PullStream {
         chunk.received = received;
         _ = self.chunks.send(chunk);
     }
+}
+
+fn ended() -> Status {
+    Status::unavailable("the stream ended")
 }
 
 fn silent() -> Status {
