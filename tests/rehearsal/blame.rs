@@ -99,6 +99,49 @@ const TABLES: &[Case] = &[
         throwing: &[r#"{"n": 0, "s": "1"}"#, r#"{"n": 1, "s": "secret"}"#],
         ..CASE
     },
+    // Only keys and the aggregates' arguments are evaluated, and both parts of a TTL.
+    Case {
+        statements: "CREATE TABLE t (n UInt8, CONSTRAINT c CHECK n != 0,
+                PROJECTION a (SELECT intDiv(9, n - 4) AS k, sum(intDiv(9, n * (n - 5))),
+                    intDiv(9, max(n) - 1) GROUP BY k),
+                PROJECTION b (SELECT n, intDiv(9, n - 2) ORDER BY intDiv(9, n - 6), n))
+            ENGINE MergeTree ORDER BY n
+            TTL toDate('2090-01-01') + intDiv(9, n - 7) WHERE intDiv(9, n - 8) = 99",
+        violating: ZERO,
+        throwing: &[r#"{"n": 4}"#, r#"{"n": 5}"#, r#"{"n": 6}"#, r#"{"n": 7}"#, r#"{"n": 8}"#],
+        ..CASE
+    },
+    Case {
+        statements: "CREATE TABLE t (n UInt8, m Int16) ENGINE MergeTree ORDER BY (n, intDiv(n, 2))
+            TTL toDate('2090-01-01') + intDiv(9, n) GROUP BY n, intDiv(n, 2) SET m = max(intDiv(9, n - 1))",
+        throwing: ZERO,
+        ..CASE
+    },
+    // A row that is replaced within the insert never reaches a projection.
+    Case {
+        statements: "CREATE TABLE t (id UInt8, n UInt8, PROJECTION p (SELECT sum(intDiv(9, n))))
+            ENGINE ReplacingMergeTree ORDER BY id SETTINGS deduplicate_merge_projection_mode = 'rebuild'",
+        good: &[r#"[{"id": 1, "n": 0}, {"id": 1, "n": 1}]"#],
+        throwing: &[r#"{"n": 0}"#],
+        ..CASE
+    },
+    Case {
+        statements: "CREATE TABLE t (n Int8) ENGINE CollapsingMergeTree(n) ORDER BY tuple(n + 1)",
+        good: &[r#"{"n": 1}"#, r#"{"n": -1}"#],
+        violating: ZERO,
+        ..CASE
+    },
+    Case {
+        statements: "CREATE TABLE t (n Int8, v UInt8) ENGINE VersionedCollapsingMergeTree(n, v) ORDER BY v",
+        ..CASE
+    },
+    Case {
+        statements: "CREATE TABLE t (n Int8, v UInt8) ENGINE VersionedCollapsingMergeTree(n, v) ORDER BY v
+            SETTINGS add_implicit_sign_column_constraint_for_collapsing_engine = 1",
+        good: &[r#"{"n": 1}"#],
+        violating: ZERO,
+        ..CASE
+    },
     // The server hides the key, and a SELECT has other settings.
     Case {
         statements: "CREATE TABLE t (n UInt8, CONSTRAINT c CHECK n != 0,
@@ -185,7 +228,28 @@ const VIEWS: &[Case] = &[
         throwing: ZERO,
         ..CASE
     },
-    // What it finds in the table depends on the insert itself.
+    Case {
+        statements: "CREATE TABLE t (n UInt8) ENGINE Null;
+            CREATE TABLE u (n UInt8, gone UInt8, l Nested(a UInt8, b UInt8))
+                ENGINE ReplacingMergeTree(n, gone) ORDER BY n;
+            CREATE MATERIALIZED VIEW v TO u AS SELECT n, if(n = 4, 2, 1) AS gone,
+                [1] AS `l.a`, if(n = 5, [], [1]) AS `l.b` FROM t;
+            CREATE TABLE w (n UInt8, PROJECTION p (SELECT n, sum(intDiv(9, n)) GROUP BY n))
+                ENGINE MergeTree PARTITION BY n ORDER BY n;
+            CREATE MATERIALIZED VIEW v2 TO w AS SELECT n FROM t",
+        violating: &[r#"{"n": 4}"#, r#"{"n": 5}"#],
+        throwing: ZERO,
+        ..CASE
+    },
+    // Wherever it names its table, it reads the insert's rows and no others.
+    Case {
+        statements: "CREATE TABLE t (n UInt8) ENGINE MergeTree ORDER BY n; INSERT INTO t VALUES (7);
+            CREATE MATERIALIZED VIEW v ENGINE Null AS SELECT intDiv(9, a.n) + throwIf(b.n = 7) AS x
+            FROM t AS a CROSS JOIN t AS b WHERE a.n IN (SELECT n FROM t)",
+        throwing: ZERO,
+        is_self_contained: false,
+        ..CASE
+    },
     Case {
         statements: "CREATE TABLE t (n UInt8) ENGINE MergeTree ORDER BY n;
             CREATE MATERIALIZED VIEW v ENGINE Null

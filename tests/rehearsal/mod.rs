@@ -2,4 +2,5 @@
 
 mod blame;
 mod limits;
+mod reasons;
 mod stage;

@@ -8,7 +8,8 @@ use rowmill_rows::sql;
 use rowmill_rows::sql::terms::{self, Term};
 use serde::Deserialize;
 
-use super::text;
+use super::rules::{Check, Part, Projection};
+use super::text::{self, after, before};
 use crate::exactly_once::FENCE_NAME;
 use crate::memo::Memo;
 use crate::requests::Server;
@@ -23,6 +24,10 @@ const DEFAULT_KINDS: [(&str, DefaultKind); 4] = [
     ("ALIAS", DefaultKind::Alias),
 ];
 const OTHER_CLAUSES: [&str; 5] = ["COMMENT", "CODEC", "STATISTICS", "TTL", "SETTINGS"];
+const TTL_ACTIONS: [&str; 6] = ["DELETE", "TO", "RECOMPRESS", "WHERE", "GROUP", "SET"];
+
+pub const PARTITION_KEY: &str = "the partition key";
+pub const SORTING_KEY: &str = "the sorting key";
 
 /// A row of `system.tables`.
 #[derive(Deserialize)]
@@ -41,12 +46,12 @@ pub struct Entry {
 #[derive(Default)]
 pub struct Expressions {
     pub columns: Vec<Column>,
-    /// Each CHECK's name and condition.
-    pub constraints: Vec<(String, String)>,
+    /// Its constraints, and what its engine demands.
+    pub checks: Vec<Check>,
     /// The parts of its partition and sorting keys, and its TTLs.
-    pub keys: Vec<String>,
-    pub indexes: Vec<String>,
-    pub projections: Vec<String>,
+    pub keys: Vec<Part>,
+    pub indexes: Vec<Part>,
+    pub projections: Vec<Projection>,
 }
 
 pub struct Column {
@@ -54,6 +59,12 @@ pub struct Column {
     pub kind: String,
     pub default_kind: DefaultKind,
     pub default: String,
+}
+
+impl Column {
+    pub fn is_stored(&self) -> bool {
+        ![DefaultKind::Alias, DefaultKind::Ephemeral].contains(&self.default_kind)
+    }
 }
 
 /// Lacks those that are gone or hidden.
@@ -98,12 +109,28 @@ fn reached_from(table: &Name, entries: &BTreeMap<Name, Entry>) -> BTreeSet<Name>
     reached
 }
 
+pub fn shown(name: &Name) -> String {
+    let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let show = |name: &String| if is_plain(name) { name.clone() } else { sql::name(name) };
+    name.each_ref().map(show).join(".")
+}
+
 impl Entry {
     /// As the server writes it in an error.
     pub fn shown_name(&self) -> String {
-        let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let show = |name: &String| if is_plain(name) { name.clone() } else { sql::name(name) };
-        self.id.each_ref().map(show).join(".")
+        shown(&self.id)
+    }
+
+    /// Its engine, whether or not that is replicated.
+    pub fn family(&self) -> &str {
+        self.engine.trim_start_matches("Replicated").trim_start_matches("Shared")
+    }
+
+    /// Whether its statement turns one of its engine's settings on or off.
+    pub fn switch(&self, name: &str) -> Option<bool> {
+        let statement = terms::parse(&self.create_table_query).ok()?;
+        let value = after(after(&statement, "SETTINGS"), name).get(1)?;
+        Some(!["0", "false"].contains(&value.text.trim_matches('\'')))
     }
 
     /// Whether an insert ends here, and no other server or program has a say.
@@ -153,28 +180,51 @@ impl Entry {
                 [name, rest @ ..] if name.is_quoted_name() => all.add_column(name.name(), rest),
                 [word, name, kind, condition @ ..] if word.is("CONSTRAINT") => {
                     if kind.is("CHECK") && name.name() != FENCE_NAME {
-                        all.constraints.push((name.name(), terms::text(condition).into()));
+                        all.checks.push(Check::constraint(name.name(), terms::text(condition)));
                     }
                 }
-                [word, _, rest @ ..] if word.is("INDEX") => {
-                    all.indexes.push(terms::text(before(rest, &["TYPE"])).into());
+                [word, name, rest @ ..] if word.is("INDEX") => {
+                    let owner = format!("the index {}", sql::name(&name.name()));
+                    let sql = terms::text(before(rest, &["TYPE"])).into();
+                    all.indexes.push(Part { owner, sql });
                 }
-                [word, _, rest @ ..] if word.is("PROJECTION") => {
-                    all.projections.push(terms::text(rest).into());
+                [word, name, rest @ ..] if word.is("PROJECTION") => {
+                    all.projections.extend(Projection::read(&name.name(), rest));
                 }
                 [word, ..] if word.is("PRIMARY") => {}
                 _ => return None,
             }
         }
-        for key in [&self.partition_key, &self.sorting_key] {
-            let key = terms::parse(key).ok()?;
-            key.split(|term| term.is(",")).for_each(|part| all.add_key(before(part, &["DESC"])));
-        }
-        // What follows GROUP BY has commas of its own, and a rule with WHERE spares some rows.
-        let rules = before(after(&statement[list..], "TTL"), &["GROUP", "SETTINGS", "COMMENT"]);
-        for rule in rules.split(|term| term.is(",")).filter(|rule| after(rule, "WHERE").is_empty())
+        for (owner, key) in [(PARTITION_KEY, &self.partition_key), (SORTING_KEY, &self.sorting_key)]
         {
-            all.add_key(before(rule, &["DELETE", "TO", "RECOMPRESS"]));
+            for part in terms::parse(key).ok()?.split(|term| term.is(",")) {
+                all.add_key(owner, before(part, &["DESC"]));
+            }
+        }
+        let rules = before(after(&statement[list..], "TTL"), &["SETTINGS", "COMMENT"]);
+        let mut has_grouped = false;
+        for rule in rules.split(|term| term.is(",")) {
+            // An insert evaluates both for every row. GROUP BY and SET are left to merges, and have
+            // commas of their own, after which only another rule's action tells where one begins.
+            let (time, condition) = (before(rule, &TTL_ACTIONS), after(rule, "WHERE"));
+            let is_assignment = time.get(1).is_some_and(|term| term.is("="));
+            if !has_grouped
+                || time.len() < rule.len() && !is_assignment && !rule[time.len()].is("SET")
+            {
+                all.add_key("the TTL", time);
+                all.add_key("the TTL", before(condition, &TTL_ACTIONS));
+            }
+            has_grouped |= !after(rule, "GROUP").is_empty();
+        }
+        if self.keeps_rows_itself() {
+            let arguments =
+                after(&statement[list..], "ENGINE").get(2).and_then(|it| it.items.as_ref());
+            let is_array =
+                |column: &&Column| column.is_stored() && column.kind.starts_with("Array(");
+            all.checks
+                .extend(Check::of_nested(all.columns.iter().filter(is_array).map(|it| &*it.name)));
+            all.checks
+                .extend(Check::of_engine(self.family(), arguments.map_or(&[], Vec::as_slice)));
         }
         Some(all)
     }
@@ -183,13 +233,15 @@ impl Entry {
 impl Expressions {
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let defaults = self.columns.iter().map(|column| &column.default);
-        let conditions = self.constraints.iter().map(|(_, condition)| condition);
-        let others = self.keys.iter().chain(&self.indexes).chain(&self.projections);
+        let conditions = self.checks.iter().map(|check| &check.fails);
+        let projections = self.projections.iter().map(|projection| &projection.part);
+        let others = self.keys.iter().chain(&self.indexes).chain(projections).map(|it| &it.sql);
         defaults.chain(conditions).chain(others).map(String::as_str).filter(|sql| !sql.is_empty())
     }
 
     fn add_column(&mut self, name: String, rest: &[Term]) {
-        self.add_key(before(after(rest, "TTL"), &["SETTINGS"]));
+        let ttl = before(after(rest, "TTL"), &["SETTINGS"]);
+        self.add_key(&format!("the TTL of the column {}", sql::name(&name)), ttl);
         let rest = before(rest, &OTHER_CLAUSES);
         let kind = before(rest, &DEFAULT_KINDS.map(|(word, _)| word));
         let word = rest.get(kind.len()).map(|word| word.text);
@@ -202,16 +254,8 @@ impl Expressions {
         });
     }
 
-    fn add_key(&mut self, terms: &[Term]) {
-        self.keys.extend((!terms.is_empty()).then(|| terms::text(terms).into()));
+    fn add_key(&mut self, owner: &str, terms: &[Term]) {
+        let part = || Part { owner: owner.into(), sql: terms::text(terms).into() };
+        self.keys.extend((!terms.is_empty()).then(part));
     }
-}
-
-/// Case matters here, as a column may be called `type` or `ttl`.
-fn before<'a>(terms: &'a [Term<'a>], keywords: &[&str]) -> &'a [Term<'a>] {
-    terms.split(|term| keywords.contains(&term.text)).next().unwrap_or_default()
-}
-
-fn after<'a>(terms: &'a [Term<'a>], keyword: &str) -> &'a [Term<'a>] {
-    terms.get(before(terms, &[keyword]).len() + 1..).unwrap_or_default()
 }

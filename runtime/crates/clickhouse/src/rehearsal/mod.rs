@@ -7,7 +7,9 @@
 mod definitions;
 mod input;
 mod probe;
+mod rules;
 mod script;
+mod step;
 mod text;
 mod values;
 mod view;
@@ -19,9 +21,12 @@ use rowmill_engine::failure::{Cause, Failure};
 use rowmill_engine::mill::Block;
 use rowmill_engine::store::{self, ServerId};
 use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
-use self::script::{NO_BLOCK, Script, Step};
-use crate::requests::Client;
+use self::rules::Part;
+use self::script::{NO_BLOCK, Script};
+use self::step::Step;
+use crate::requests::{Client, READ_LIMITS};
 use crate::table::Table;
 
 pub struct Rehearsal {
@@ -39,6 +44,9 @@ struct Outcome {
     /// A block's position, and the number of a constraint that one of its rows breaks.
     #[serde(rename = "__rowmill_violations")]
     violations: Vec<[u32; 2]>,
+    /// 1 if the rows fall into more partitions than an insert may write.
+    #[serde(rename = "__rowmill_scattered")]
+    scattered: u8,
 }
 
 impl store::Rehearsal for Rehearsal {
@@ -56,7 +64,10 @@ impl store::Rehearsal for Rehearsal {
         let mut outcomes = self.outcomes(blocks).await?;
         outcomes.sort_by_key(|outcome| outcome.step);
         let mut blamed = BTreeMap::new();
-        for Outcome { step, mut violations } in outcomes {
+        for Outcome { step, mut violations, scattered } in outcomes {
+            if scattered != 0 {
+                return Err(self.script.steps[step].too_many_partitions());
+            }
             violations.sort_unstable();
             for [block, constraint] in violations {
                 let failure = || self.script.steps[step].violation(constraint);
@@ -85,6 +96,10 @@ impl Rehearsal {
         let steps = &self.script.steps;
         if steps.len() > 1 {
             match self.evaluate(steps, blocks).await {
+                // The server adds up what an insert and its views read, as it does for our steps.
+                Err(failure) if failure.code.is_some_and(|it| READ_LIMITS.contains(&it)) => {
+                    return Err(failure);
+                }
                 // An error does not say which step it is from.
                 Err(failure) if failure.cause != Cause::Passing => {}
                 result => return result,
@@ -97,19 +112,53 @@ impl Rehearsal {
                 Err(failure) => match failure.cause {
                     Cause::Passing => return Err(failure),
                     _ if failure.may_be_the_rows() => {
-                        return Err(step.own(failure));
+                        // Only what one message fails with becomes a dead letter's reason.
+                        let part = match (blocks, failure.cause) {
+                            ([_], Cause::Rows | Cause::Argument) => {
+                                self.thrower(step, blocks).await
+                            }
+                            _ => None,
+                        };
+                        return Err(step.thrown(failure, part));
                     }
                     // A limit on SELECTs, or a grant that is gone, says nothing of an insert.
-                    _ => self.table.memo.forget_answers(),
+                    _ => {
+                        self.table.memo.note_unrehearsed(step.name(), &failure.message);
+                        self.table.memo.forget_answers();
+                    }
                 },
             }
         }
         Ok(outcomes)
     }
 
+    /// The first of a step's parts that throws.
+    async fn thrower<'s>(&self, step: &'s Step, blocks: &[&Block]) -> Option<&'s Part> {
+        let (mut passing, mut failing) = (0, step.parts.len());
+        while passing < failing {
+            let middle = passing.midpoint(failing);
+            match self.fetch::<IgnoredAny>(&step.query_of_first(middle + 1), blocks).await {
+                Ok(_) => passing = middle + 1,
+                Err(failure) if matches!(failure.cause, Cause::Rows | Cause::Argument) => {
+                    failing = middle
+                }
+                Err(_) => return None,
+            }
+        }
+        step.parts.get(passing)
+    }
+
     async fn evaluate(&self, steps: &[Step], blocks: &[&Block]) -> Result<Vec<Outcome>, Failure> {
         let query: Vec<_> = steps.iter().map(|step| step.query.as_str()).collect();
-        let (query, rows) = (query.join(" UNION ALL "), input::labelled(blocks));
-        self.client.server_of(self.server).fetch_over(&query, &self.script.structure, rows).await
+        self.fetch(&query.join(" UNION ALL "), blocks).await
+    }
+
+    async fn fetch<T: DeserializeOwned>(
+        &self,
+        query: &str,
+        blocks: &[&Block],
+    ) -> Result<Vec<T>, Failure> {
+        let rows = input::labelled(blocks);
+        self.client.server_of(self.server).fetch_over(query, &self.script.structure, rows).await
     }
 }

@@ -26,12 +26,12 @@ impl Probe<'_> {
         }
         let rows = self.server.fetch_over::<Row>(query, self.structure, std::iter::empty());
         let answer = match rows.await {
-            Ok(rows) => Some(rows.into_iter().map(|row| row.name).collect()),
+            Ok(rows) => Ok(rows.into_iter().map(|row| row.name).collect()),
             Err(failure) if failure.cause == Cause::Passing => return Err(failure),
             Err(failure) => {
                 let reason = failure.without_values().message;
                 tracing::debug!(reason, "a part of an insert cannot be rehearsed");
-                None
+                Err(reason)
             }
         };
         self.memo.note(question, answer.clone());
@@ -40,7 +40,7 @@ impl Probe<'_> {
 
     /// Whether the server runs it, and finds nothing.
     pub async fn finds_nothing(&self, query: &str) -> Result<bool, Failure> {
-        Ok(self.ask(query).await?.is_some_and(|rows| rows.is_empty()))
+        Ok(self.ask(query).await?.is_ok_and(|rows| rows.is_empty()))
     }
 
     /// The positions, in order, of as many of `parts` as the server takes together in `query`,
@@ -55,7 +55,7 @@ impl Probe<'_> {
             let (kept_before, mut open) = (kept.len(), vec![std::mem::take(&mut left)]);
             while let Some(mut some) = open.pop() {
                 let list: Vec<_> = kept.iter().chain(&some).map(|at| parts[*at]).collect();
-                if self.ask(&query(&list.join(", "))).await?.is_some() {
+                if self.ask(&query(&list.join(", "))).await?.is_ok() {
                     kept.extend(some);
                 } else if some.len() == 1 {
                     left.extend(some);

@@ -152,6 +152,15 @@ pub fn takes_all_columns(select: &str) -> bool {
     })
 }
 
+/// Case matters here, as a column may be called `type` or `ttl`.
+pub fn before<'a>(terms: &'a [Term<'a>], keywords: &[&str]) -> &'a [Term<'a>] {
+    terms.split(|term| keywords.contains(&term.text)).next().unwrap_or_default()
+}
+
+pub fn after<'a>(terms: &'a [Term<'a>], keyword: &str) -> &'a [Term<'a>] {
+    terms.get(before(terms, &[keyword]).len() + 1..).unwrap_or_default()
+}
+
 fn is_among(name: &str, beginnings: &[&str]) -> bool {
     beginnings.iter().any(|beginning| name.starts_with(beginning))
 }

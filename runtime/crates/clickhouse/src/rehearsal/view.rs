@@ -24,40 +24,53 @@ const MIXING: &[&str] = &[
 pub struct Select<'a> {
     sql: &'a str,
     tokens: Vec<Token<'a>>,
-    /// Which token names the table.
-    source: usize,
+    /// Which tokens name the table. Each stands for the rows that are being inserted.
+    sources: Vec<usize>,
 }
 
 impl<'a> Select<'a> {
-    /// `None` if it also reads a table that the insert fills, which would have more rows by then.
+    /// `None` if it reads another table that the insert fills, which would have more rows by then.
     pub fn new(sql: &'a str, table: &Name, is_filled: impl Fn(&Name) -> bool) -> Option<Self> {
-        let tokens = text::tokens(sql);
-        let names = tokens.iter().enumerate();
-        let names = names.filter_map(|(at, token)| Some((at, Name::try_from(token.path()).ok()?)));
-        let [(source, name)] = &Vec::from_iter(names.filter(|(_, name)| is_filled(name)))[..]
-        else {
-            return None;
-        };
-        let is_read = name == table && tokens[..*source].last()?.text == "FROM";
-        is_read.then_some(Self { sql, source: *source, tokens })
+        let (tokens, mut sources) = (text::tokens(sql), Vec::new());
+        for (at, token) in tokens.iter().enumerate() {
+            if let Some(name) = Name::try_from(token.path()).ok().filter(&is_filled) {
+                let word = tokens[..at].last()?.text;
+                let is_read = word == "FROM" || word == "JOIN" && !sources.is_empty();
+                sources.push((name == *table && is_read).then_some(at)?);
+            }
+        }
+        // An insert does not run each side of a UNION as a SELECT does.
+        let has_union = tokens.iter().any(|token| token.text == "UNION");
+        let is_exact = sources.len() == 1 || sources.len() > 1 && !has_union;
+        is_exact.then_some(Self { sql, tokens, sources })
+    }
+
+    /// How often it reads the table.
+    pub fn reads(&self) -> usize {
+        self.sources.len()
     }
 
     /// Whether each row that it gives can say which block it is from.
     pub fn can_keep_blocks(&self) -> bool {
-        self.tokens[self.source].depth == 0
+        matches!(self.sources[..], [source] if self.tokens[source].depth == 0)
             && !text::takes_all_columns(self.sql)
             && !self.tokens.iter().any(|token| MIXING.contains(&token.text))
     }
 
     /// `rows` is a SELECT.
     pub fn over(&self, rows: &str, keeps_blocks: bool) -> String {
-        let (from, source) = (&self.tokens[self.source - 1], &self.tokens[self.source]);
-        let (before, after) = (&self.sql[..from.place.start], &self.sql[source.place.end..]);
+        let (mut sql, mut copied) = (String::new(), 0);
         let block = if keeps_blocks { format!(", {BLOCK} ") } else { String::new() };
-        let alias = match self.tokens.get(self.source + 1) {
-            Some(next) if next.text == "AS" => String::new(),
-            _ => format!(" AS {}", sql::name(&source.path().pop().unwrap_or_default())),
-        };
-        format!("{before}{block}FROM ({rows}){alias}{after}")
+        for at in &self.sources {
+            let (word, source) = (&self.tokens[at - 1], &self.tokens[*at]);
+            let alias = match self.tokens.get(at + 1) {
+                Some(next) if next.text == "AS" => String::new(),
+                _ => format!(" AS {}", sql::name(&source.path().pop().unwrap_or_default())),
+            };
+            let before = &self.sql[copied..word.place.start];
+            sql += &format!("{before}{block}{} ({rows}){alias}", word.text);
+            copied = source.place.end;
+        }
+        sql + &self.sql[copied..]
     }
 }

@@ -151,9 +151,10 @@ impl Server<'_> {
         }
         let mut answer = self.query::<profile::Answer>(profile::QUERY, &[]).await;
         // The profile may stop even this query. It may also lock these, so they come second.
-        if answer.as_ref().is_err_and(|it| it.code.is_some() && it.cause != Cause::Passing) {
-            let limits = ["max_rows_to_read", "max_bytes_to_read", "max_result_bytes"];
-            answer = self.query(profile::QUERY, &limits.map(|limit| (limit, "0"))).await.or(answer);
+        let (mut limits, mut raised) = (BTreeMap::from(profile::OBSTACLES), Vec::new());
+        while let Some(limit) = answer.as_ref().err().and_then(|it| limits.remove(&it.code?)) {
+            raised.push((limit, profile::OUT_OF_THE_WAY));
+            answer = self.query(profile::QUERY, &raised).await;
         }
         let nothing = || errors::of_stranger(http::StatusCode::OK, "");
         let answer = answer.and_then(|mut rows| rows.pop().ok_or_else(nothing));

@@ -19,6 +19,10 @@ pub const SYNTAX_ERROR: u16 = 62;
 pub const UNFIT_COLUMN: [u16; 4] = [36, 44, 455, 524];
 pub const UNKNOWN_TABLE: u16 = 60;
 
+/// The rows and the bytes that a query may read.
+pub const READ_LIMITS: [u16; 2] = [158, 307];
+
+const SET_LIMIT: u16 = 191;
 const TIMEOUT: u16 = 159;
 const TOO_SLOW: u16 = 160;
 const MEMORY_LIMIT: u16 = 241;
@@ -94,6 +98,24 @@ pub fn of_constraint(name: &str, table: &str) -> Failure {
     Failure { code: Some(code), place, ..Failure::new(Cause::Rows, message) }
 }
 
+/// The same, without the calls that the server lists from the first that `is_ours` onward, and
+/// without the names that it makes up for subqueries.
+pub fn without_calls(failure: Failure, is_ours: impl Fn(&str) -> bool) -> Failure {
+    let mut pieces = failure.message.split(IN_FUNCTION);
+    let mut message = pieces.next().unwrap_or_default().to_owned();
+    for call in pieces.take_while(|call| !is_ours(call)) {
+        let mut parts = call.split("__table");
+        message.extend([IN_FUNCTION, parts.next().unwrap_or_default()]);
+        for part in parts {
+            match part.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix('.') {
+                Some(rest) => message += rest,
+                None => message.extend(["__table", part]),
+            }
+        }
+    }
+    Failure { message: message.trim_end_matches([':', ' ']).into(), ..failure }
+}
+
 fn constraint_place(name: &str, table: &str) -> Box<str> {
     format!("the constraint {} of {table}", sql::name(name)).into()
 }
@@ -111,6 +133,8 @@ fn cause(code: u16, words: &str) -> Cause {
             Cause::TooSlow
         }
         TOO_SLOW => Cause::TooSlow,
+        SET_LIMIT => Cause::TooBig,
+        _ if READ_LIMITS.contains(&code) => Cause::TooBig,
         // A request's form is past one of the `http_max_` settings.
         LIBRARY_ERROR if words.contains("HTML Form Exception") => Cause::Operator,
         _ if advice(code).is_some() => Cause::Operator,
@@ -190,7 +214,9 @@ fn leading_table(text: &str) -> Option<&str> {
 
 fn advice(code: u16) -> Option<&'static str> {
     Some(match code {
-        UNKNOWN_TABLE => "create the table, or correct clickhouse.table",
+        UNKNOWN_TABLE => {
+            "create the table that is named, or correct the view or the config that names it"
+        }
         81 => "create the database, or correct clickhouse.database",
         192..=195 | 516 => "check clickhouse.user and clickhouse.password",
         497 => "give the user the grant that is named",
@@ -234,6 +260,7 @@ mod tests {
             (241, &["User memory limit exceeded", CALL], Cause::Passing),
             (241, &["(total) memory limit exceeded"], Cause::Passing),
             (159, &["Timeout exceeded: elapsed 2 ms, maximum: 1 ms"], Cause::TooSlow),
+            (158, &["Limit for rows or bytes to read exceeded"], Cause::TooBig),
             (159, &["Timeout exceeded while waiting for a lock"], Cause::Passing),
             (6, &["Cannot parse 'FUNCTION dictGet('", CALL], Cause::Rows),
             (70, &["Value cannot be safely converted", CALL], Cause::Rows),

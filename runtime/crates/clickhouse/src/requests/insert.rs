@@ -82,6 +82,7 @@ impl Server<'_> {
         let ours = [settings::REQUESTS, settings::FIXED, settings::DEFAULTS].concat();
         let known = ours.into_iter().filter(|(name, _)| profile.knows(name));
         let ours = known.chain(profile.changes(settings::PARSING));
+        let ours = ours.chain(profile.changes(settings::LIMITS));
         Ok(ours
             .map(|(name, value)| (name.into(), value.into()))
             .chain(configured.clone())

@@ -11,6 +11,18 @@ pub const QUERY: &str = "SELECT groupArray([name, value,
         toString(readonly OR min IS NOT NULL OR max IS NOT NULL), toString(is_obsolete)]) AS rows
     FROM system.settings";
 
+/// The limits that can stop [`QUERY`], by the code that they stop it with.
+pub const OBSTACLES: [(u16, &str); 6] = [
+    (158, "max_rows_to_read"),
+    (161, "max_columns_to_read"),
+    (165, "max_temporary_columns"),
+    (166, "max_temporary_non_const_columns"),
+    (307, "max_bytes_to_read"),
+    (396, "max_result_bytes"),
+];
+/// Not 0, or the answer would show a profile without the limit, and later requests would leave it.
+pub const OUT_OF_THE_WAY: &str = "1000000000";
+
 #[derive(Deserialize)]
 pub struct Answer {
     rows: Vec<[String; 4]>,
@@ -50,7 +62,7 @@ impl Profile {
 
     /// What rowmill's own statements need in place of this profile's settings.
     pub fn for_own_sql(&self) -> Vec<(&'static str, &'static str)> {
-        let wanted = [settings::PARSING, settings::OWN_SQL];
+        let wanted = [settings::PARSING, settings::OWN_SQL, settings::LIMITS];
         let mut all: BTreeMap<_, _> = wanted.into_iter().flat_map(|it| self.changes(it)).collect();
         // The server cannot parse this list once it is emptied, but ignores it without skip indexes.
         if self.value("force_data_skipping_indices").is_some_and(|list| !list.is_empty()) {

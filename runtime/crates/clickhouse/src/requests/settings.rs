@@ -99,7 +99,11 @@ pub const OWN_SQL: Settings = &[
     ("use_index_for_in_with_subqueries", "1"),
     ("use_index_for_in_with_subqueries_max_values", "0"),
     ("query_plan_enable_optimizations", "1"),
-    // Limits that a batch would be past. Those on memory and time stay.
+];
+
+/// Limits that a batch would be past, on the same terms, but for inserts too: a view is a SELECT.
+/// Those on memory and time stay.
+pub const LIMITS: Settings = &[
     ("max_rows_to_read", "0"),
     ("max_bytes_to_read", "0"),
     ("max_rows_to_read_leaf", "0"),
@@ -121,7 +125,7 @@ pub const OWN_SQL: Settings = &[
     ("max_temporary_columns", "0"),
     ("max_temporary_non_const_columns", "0"),
     ("max_partitions_to_read", "-1"),
-    ("max_subquery_depth", "100"),
+    ("max_subquery_depth", "1000"),
     ("min_execution_speed", "0"),
     ("min_execution_speed_bytes", "0"),
 ];
