@@ -70,3 +70,23 @@ async fn limits_on_selects_stop_neither_an_insert_nor_its_rehearsal() -> Result<
     assert_eq!(failure.cause, Cause::Rows, "{failure}");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_limit_on_rows_that_stays_is_met_before_the_insert() -> Result<()> {
+    for version in [Version::Current, Version::Older] {
+        let stage = Stage::with_settings(version, None, &[("max_rows_to_read", "5000")]).await?;
+        let statements =
+            "CREATE TABLE t (n UInt32) ENGINE Null; CREATE TABLE u (n UInt32) ENGINE Null;
+            CREATE MATERIALIZED VIEW v TO u AS SELECT n FROM t WHERE n % 2 = 0;
+            CREATE MATERIALIZED VIEW w ENGINE Null AS SELECT n FROM u";
+        let table = stage.set(statements).await?;
+        let rehearsal = stage.rehearsal(&table).await?;
+        for (count, cause) in [(2000, None), (2001, Some(Cause::TooBig))] {
+            let rows = block(&table, &numbers(0..count))?;
+            let real = stage.insert(&table, &rows).await.err().map(|it| it.cause);
+            let rehearsed = rehearsal.run(&[&rows]).await.err().map(|it| it.cause);
+            assert_eq!((real, rehearsed), (cause, cause), "{version:?}: {count}");
+        }
+    }
+    Ok(())
+}

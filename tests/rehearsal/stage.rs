@@ -21,6 +21,15 @@ pub struct Stage {
 
 impl Stage {
     pub async fn new(version: Version, user: Option<User>) -> Result<Self> {
+        Self::with_settings(version, user, &[]).await
+    }
+
+    /// With `clickhouse.settings`.
+    pub async fn with_settings(
+        version: Version,
+        user: Option<User>,
+        settings: &[(&str, &str)],
+    ) -> Result<Self> {
         let has_user = user.is_some();
         let database = Database::create_on(version, user).await?;
         let config = ClickHouseConfig {
@@ -28,6 +37,7 @@ impl Stage {
             database: database.name().into(),
             user: has_user.then(|| database.name().into()),
             password: has_user.then(|| database.password().into()),
+            settings: settings.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
             ..ClickHouseConfig::default()
         };
         Ok(Self { client: Client::new(&config, Telemetry::unexported())?.into(), database })

@@ -26,7 +26,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use self::rules::Part;
 use self::script::{NO_BLOCK, Script};
 use self::step::Step;
-use crate::requests::{Client, READ_LIMITS};
+use crate::requests::Client;
 use crate::table::Table;
 
 pub struct Rehearsal {
@@ -47,6 +47,9 @@ struct Outcome {
     /// 1 if the rows fall into more partitions than an insert may write.
     #[serde(rename = "__rowmill_scattered")]
     scattered: u8,
+    /// What the insert will count against `max_rows_to_read` for these rows.
+    #[serde(rename = "__rowmill_read")]
+    read: u64,
 }
 
 impl store::Rehearsal for Rehearsal {
@@ -62,9 +65,16 @@ impl store::Rehearsal for Rehearsal {
             return Ok(Vec::new());
         }
         let mut outcomes = self.outcomes(blocks).await?;
+        let read: u64 = outcomes.iter().map(|outcome| outcome.read).sum();
+        if let Some(most) = self.script.most_rows_read.filter(|most| read > *most) {
+            let message = format!(
+                "Code: 158. The insert and its views would read {read} rows, and max_rows_to_read is {most}"
+            );
+            return Err(Failure { code: Some(158), ..Failure::new(Cause::TooBig, message) });
+        }
         outcomes.sort_by_key(|outcome| outcome.step);
         let mut blamed = BTreeMap::new();
-        for Outcome { step, mut violations, scattered } in outcomes {
+        for Outcome { step, mut violations, scattered, .. } in outcomes {
             if scattered != 0 {
                 return Err(self.script.steps[step].too_many_partitions());
             }
@@ -96,10 +106,6 @@ impl Rehearsal {
         let steps = &self.script.steps;
         if steps.len() > 1 {
             match self.evaluate(steps, blocks).await {
-                // The server adds up what an insert and its views read, as it does for our steps.
-                Err(failure) if failure.code.is_some_and(|it| READ_LIMITS.contains(&it)) => {
-                    return Err(failure);
-                }
                 // An error does not say which step it is from.
                 Err(failure) if failure.cause != Cause::Passing => {}
                 result => return result,

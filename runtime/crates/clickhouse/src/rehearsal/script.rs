@@ -37,6 +37,7 @@ const SKIPS_MERGING: &str = "SELECT name FROM system.settings WHERE name = 'opti
 /// From this version on, a view that names its table again is known to read the insert's rows.
 const IS_BEFORE_26_7: &str = "SELECT version() AS name
     WHERE arrayMap(part -> toUInt32OrZero(part), splitByChar('.', version())) < [26, 7]";
+const MOST_ROWS_READ: &str = "SELECT toString(getSetting('max_rows_to_read')) AS name";
 const MOST_PARTITIONS: &str = "if(getSetting('throw_on_max_partitions_per_insert_block'), \
     getSetting('max_partitions_per_insert_block'), 0)";
 
@@ -47,6 +48,8 @@ pub struct Script {
     /// Each comes after the one that feeds it.
     pub steps: Vec<Step>,
     pub is_self_contained: bool,
+    /// A limit that views are held to, though a SELECT of an external table is not.
+    pub most_rows_read: Option<u64>,
 }
 
 /// Rows on their way into a table.
@@ -106,7 +109,12 @@ impl Script {
             open.extend(writer.add_step(arrival).await?);
         }
         let is_self_contained = writer.is_self_contained && writer.calls_only_built_ins().await?;
-        Ok(Self { steps: writer.steps, structure, is_self_contained })
+        let mut most_rows_read = None;
+        if writer.readers(entry) > 0 {
+            let limit = writer.probe.ask(MOST_ROWS_READ).await?.unwrap_or_default();
+            most_rows_read = limit.first().and_then(|it| it.parse().ok()).filter(|it| *it > 0);
+        }
+        Ok(Self { steps: writer.steps, structure, is_self_contained, most_rows_read })
     }
 }
 
@@ -166,6 +174,9 @@ impl<'a> Writer<'a> {
             ),
         };
 
+        // The server counts the insert's rows, and each view's reading of its table's.
+        let reads = u64::from(view.is_none()) + arrival.table.map_or(0, |it| self.readers(it));
+
         // What the view itself throws has no other owner.
         let mut parts = vec![Part { owner: String::new(), sql: GIVEN.into() }];
         parts.extend(kept().filter(|it| view.is_some() || !it.default.is_empty()).map(|column| {
@@ -183,6 +194,7 @@ impl<'a> Writer<'a> {
                 "SELECT toUInt32({}) AS __rowmill_step, \
                  groupUniqArrayIf([{BLOCK}, {BROKEN}], {BROKEN} != 0) AS __rowmill_violations, \
                  toUInt8({scattered}) AS __rowmill_scattered, \
+                 countIf({BROKEN} = 0) * {reads} AS __rowmill_read, \
                  sum(byteSize(0{values}) + {GIVEN} + {size}) AS __rowmill_size FROM ({rows})",
                 self.steps.len()
             ),
@@ -240,7 +252,8 @@ impl<'a> Writer<'a> {
             let query = format!(
                 "SELECT toUInt32({}) AS __rowmill_step, \
                  CAST([], 'Array(Array(UInt32))') AS __rowmill_violations, \
-                 toUInt8(0) AS __rowmill_scattered, sum(byteSize(0, *)) AS __rowmill_size FROM ({})",
+                 toUInt8(0) AS __rowmill_scattered, toUInt64(0) AS __rowmill_read, \
+                 sum(byteSize(0, *)) AS __rowmill_size FROM ({})",
                 self.steps.len(),
                 projection.over(&rows)
             );
@@ -284,6 +297,12 @@ impl<'a> Writer<'a> {
              WHERE name = '{setting}' AND value IN ('0', 'false')"
         );
         Ok(self.probe.ask(&query).await?.unwrap_or_default().is_empty())
+    }
+
+    /// How many views read the table's new rows under this user's limits.
+    fn readers(&self, table: &Entry) -> u64 {
+        let views = table.views.iter().filter_map(|view| self.entries.get(view));
+        views.filter(|view| view.is_fed_by_inserts() && !view.has_definer()).count() as u64
     }
 
     fn give_up(&mut self, name: &str, reason: &str) {

@@ -20,7 +20,7 @@ pub const UNFIT_COLUMN: [u16; 4] = [36, 44, 455, 524];
 pub const UNKNOWN_TABLE: u16 = 60;
 
 /// The rows and the bytes that a query may read.
-pub const READ_LIMITS: [u16; 2] = [158, 307];
+const READ_LIMITS: [u16; 2] = [158, 307];
 
 const SET_LIMIT: u16 = 191;
 const TIMEOUT: u16 = 159;

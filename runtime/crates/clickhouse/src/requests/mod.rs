@@ -14,6 +14,7 @@ mod running;
 mod settings;
 
 pub use client::{Client, Server};
-pub use errors::{ACCESS_DENIED, SYNTAX_ERROR, UNFIT_COLUMN, UNKNOWN_TABLE, of_constraint};
-pub use errors::{READ_LIMITS, without_calls};
+pub use errors::{
+    ACCESS_DENIED, SYNTAX_ERROR, UNFIT_COLUMN, UNKNOWN_TABLE, of_constraint, without_calls,
+};
 pub use external::EXTERNAL_TABLE;
