@@ -110,19 +110,10 @@ async fn a_batch_past_the_memory_limit_is_split() -> Result<()> {
         .sql(&format!("ALTER TABLE events ADD COLUMN padding UInt32 MATERIALIZED {padding}"))
         .await?;
     stack.publish(events(0..3000))?;
-    let mut rowmill =
-        stack.run(&exactly_once("clickhouse.settings.max_memory_usage = 100000000"))?;
-    // The one that is too much is blamed only once others have been stored after it failed.
-    let mut next = 3000;
-    let is_blamed = async || {
-        let acked = stack.counters().acked as u64;
-        next += u64::from(acked + 1 == next && stack.publish(events(next..next + 1)).is_ok());
-        acked == next
-    };
-    rowmill.until("all are acked", is_blamed).await?;
+    stack.drain("delivery = 'exactly-once'\nclickhouse.settings.max_memory_usage = 100000000").await?;
 
     assert_eq!(dead_ids(&stack).await?, [1234]);
-    assert_once(&stack, "events", next - 1).await
+    assert_once(&stack, "events", 2999).await
 }
 
 #[tokio::test]

@@ -69,9 +69,9 @@ async fn a_replica_that_lags_is_synced_before_it_is_asked() -> Result<()> {
     assert_once(&stack, "events", 100).await
 }
 
-/// No rehearsal evaluates a projection, so the view fails only in the real insert.
-const BREAK_COPIES: &str =
-    "ALTER TABLE copies ADD PROJECTION broken (SELECT n, sum(throwIf(id >= 50)) GROUP BY n)";
+/// No rehearsal counts parts, so the view fails only in the real insert.
+const BREAK_COPIES: &str = "ALTER TABLE copies MODIFY SETTING max_parts_in_total = 0";
+const MEND_COPIES: &str = "ALTER TABLE copies RESET SETTING max_parts_in_total";
 
 #[tokio::test]
 async fn a_failed_view_is_fed_by_sending_the_block_again() -> Result<()> {
@@ -83,7 +83,7 @@ async fn a_failed_view_is_fed_by_sending_the_block_again() -> Result<()> {
     rowmill.until("it has tried again", async || stack.proxy.traffic().inserts > 4).await?;
     assert_eq!(stack.counters().acked, 0);
 
-    stack.sql("ALTER TABLE copies DROP PROJECTION broken").await?;
+    stack.sql(MEND_COPIES).await?;
     stack.settle(&mut rowmill).await?;
     assert_once(&stack, "events", 100).await?;
     assert_once(&stack, "copies", 100).await?;
@@ -99,7 +99,7 @@ async fn a_view_that_a_killed_replica_may_not_have_fed_is_named() -> Result<()> 
     stack.publish(events(0..100))?;
     first.until_logged("the materialized view").await?;
     first.signal("KILL").await?;
-    stack.sql("ALTER TABLE copies DROP PROJECTION broken").await?;
+    stack.sql(MEND_COPIES).await?;
     let second = stack.drain(&exactly_once("")).await?;
 
     assert_contains(&second.log(), &["check the views", "copier", "published from 20"]);
