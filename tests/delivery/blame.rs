@@ -45,12 +45,15 @@ async fn a_row_that_anything_rejects_costs_one_dead_letter_and_few_inserts() -> 
 
 #[tokio::test]
 async fn a_row_that_no_rehearsal_finds_is_found_by_halving() -> Result<()> {
-    let stack = stack(PLAIN, &format!("{MERGE_TREE} PARTITION BY id % 3")).await?;
+    // This engine merges rows before its projections see them, so those are not rehearsed.
+    let engine = "AggregatingMergeTree ORDER BY id SETTINGS deduplicate_merge_projection_mode = 'rebuild'";
+    let stack = stack(PLAIN, engine).await?;
     stack
         .sql("ALTER TABLE events ADD PROJECTION p (SELECT n, sum(throwIf(id = 77)) GROUP BY n)")
         .await?;
     stack.publish(events(0..200))?;
-    stack.drain(&exactly_once("")).await?;
+    stack.drain("").await?;
+    assert!(stack.proxy.traffic().inserts > 8);
     assert_eq!(dead_ids(&stack).await?, [77]);
     assert_once(&stack, "events", 199).await
 }

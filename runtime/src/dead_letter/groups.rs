@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rowmill_engine::dead_letter::DeadLetter;
-use rowmill_rows::rejection::shorten;
+use rowmill_rows::rejection::{shorten, without_values};
 
 const EXAMPLE_BYTES: usize = 200;
 
@@ -44,41 +44,5 @@ impl Groups {
         let mut groups: Vec<_> = self.0.iter().collect();
         groups.sort_by_key(|(_, group)| std::cmp::Reverse(group.count));
         groups
-    }
-}
-
-/// Puts `…` for each quoted text, and for each word that starts with a digit.
-fn without_values(error: &str) -> String {
-    let mut plain = String::new();
-    let mut characters = error.chars().peekable();
-    while let Some(character) = characters.next() {
-        let starts_word =
-            !plain.ends_with(|before: char| before.is_alphanumeric() || before == '_');
-        if starts_word && (character == '"' || character == '\'') {
-            while let Some(inner) = characters.next().filter(|inner| *inner != character) {
-                characters.next_if(|_| inner == '\\');
-            }
-        } else if starts_word && character.is_ascii_digit() {
-            while characters
-                .next_if(|next| next.is_alphanumeric() || ".-+".contains(*next))
-                .is_some()
-            {}
-            plain.truncate(plain.trim_end_matches('-').len());
-        } else {
-            plain.push(character);
-            continue;
-        }
-        plain.push('…');
-    }
-    plain
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn values_are_left_out_of_a_reason() {
-        let reason =
-            super::without_values(r#"column a1[7] cannot hold "x\"y": it's not -2.5e3 (UInt8)"#);
-        assert_eq!(reason, "column a1[…] cannot hold …: it's not … (UInt8)");
     }
 }

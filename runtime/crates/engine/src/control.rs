@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::Budget;
-use crate::telemetry::{Balance, Telemetry};
+use crate::telemetry::Telemetry;
 
 /// A failure that lasts this long makes the pipeline unready.
 const LASTING_TROUBLE: Duration = Duration::from_secs(3);
@@ -36,18 +36,6 @@ pub enum State {
     Failing,
     Stuck,
     Stopping,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Status {
-    pub state: State,
-    pub uptime_seconds: u64,
-    pub messages: Balance,
-    pub oldest_held_seconds: f64,
-    pub memory_used: u64,
-    pub memory_limit: u64,
-    pub troubles: Vec<String>,
-    pub warnings: Vec<String>,
 }
 
 impl Control {
@@ -78,8 +66,14 @@ impl Control {
         gauge("rowmill.memory.usage", "By", "Messages and rows in flight", |it| {
             it.budget.used() as f64
         });
-        gauge("rowmill.oldest_held", "s", "Age of the oldest message held", |it| {
-            it.budget.oldest().as_secs_f64()
+        gauge("rowmill.oldest_held", "s", "The longest that an unacked message is held", |it| {
+            it.telemetry.metrics.unacked.oldest().unwrap_or_default().held.as_secs_f64()
+        });
+        gauge("rowmill.oldest_unacked", "s", "Age of the oldest unacked message", |it| {
+            it.telemetry.metrics.unacked.oldest().unwrap_or_default().since_publish.as_secs_f64()
+        });
+        gauge("rowmill.messages.flood_held", "{message}", "Failures held in a flood", |it| {
+            it.telemetry.metrics.flood_held.load(Ordering::Relaxed) as f64
         });
         gauge("rowmill.ready", "{state}", "1 while running, else 0", |it| {
             (it.state() == State::Running).into()
@@ -130,19 +124,6 @@ impl Control {
             State::Paused
         } else {
             State::Running
-        }
-    }
-
-    pub fn status(&self) -> Status {
-        Status {
-            state: self.state(),
-            uptime_seconds: self.uptime().as_secs(),
-            messages: self.telemetry.metrics.balance(),
-            oldest_held_seconds: self.budget.oldest().as_secs_f64(),
-            memory_used: self.budget.used() as u64,
-            memory_limit: self.budget.limit() as u64,
-            troubles: self.telemetry.health.troubles(Duration::ZERO),
-            warnings: self.telemetry.health.warnings(),
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use rowmill_rows::rejection::{Rejection, Stage};
+
 /// Whose fault a failure is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -64,6 +66,15 @@ impl Failure {
         let message = format!("in {view}: {}", self.message);
         let place = self.place.map(|place| format!("{place}, behind {view}")).unwrap_or(view);
         Self { in_view: true, place: Some(place.into()), message, ..self }
+    }
+
+    /// As the fault of a message whose rows were inserted.
+    pub(crate) fn rejection(&self) -> Rejection {
+        let gist = match self.cause {
+            Cause::TooBig => "the message alone is past one of the server's limits".into(),
+            _ => self.clone().without_values().message,
+        };
+        *Rejection::quoting(Stage::Insert, gist, self)
     }
 
     /// The same, safe to log.

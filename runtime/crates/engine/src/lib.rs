@@ -19,6 +19,7 @@ pub mod retry;
 mod review;
 #[cfg(test)]
 mod simulation;
+pub mod status;
 pub mod store;
 pub mod telemetry;
 mod verdicts;

@@ -56,7 +56,8 @@ impl<S: Store> Pipeline<S> {
         let workers = Workers::start(limits, budget.clone(), &telemetry)
             .context("cannot start the workers")?;
         let (dead_letters, rejected) = mpsc::unbounded_channel();
-        let verdicts = Verdicts { dead_letters, metrics: telemetry.metrics.clone() };
+        let (metrics, failures) = (telemetry.metrics.clone(), telemetry.failures.clone());
+        let verdicts = Verdicts { dead_letters, metrics, failures };
         let writer = Writer { store, workers, claims: Claims::default(), verdicts, telemetry };
         Ok((Self { writer, module, flush, budget }, rejected))
     }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use opentelemetry::KeyValue;
 use rowmill_rows::rejection::Rejection;
 use tokio::sync::mpsc::UnboundedSender;
@@ -10,11 +9,12 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::chunk::{Chunk, extract};
 use crate::dead_letter::RejectedChunk;
 use crate::mill::{Block, MilledChunk, Recipe};
-use crate::telemetry::{Metrics, Outcome};
+use crate::telemetry::{Failures, Metrics, Outcome};
 
 pub struct Verdicts {
     pub dead_letters: UnboundedSender<RejectedChunk>,
     pub metrics: Arc<Metrics>,
+    pub failures: Arc<Failures>,
 }
 
 impl Verdicts {
@@ -52,6 +52,7 @@ impl Verdicts {
             chunk.take(&again).receipt.ack();
         }
         if !rejections.is_empty() {
+            rejections.iter().for_each(|rejection| self.failures.note(rejection));
             // They may wait a long time.
             chunk.detach();
             let module = recipe.module_hash();
@@ -64,9 +65,6 @@ impl Verdicts {
         let (rows, held) = block.map_or((0, 0), |block| (block.rows, block.skipped));
         chunk.receipt.count_rows(rows, held);
         self.metrics.duplicates.add(held as u64, &[]);
-        if let Some(oldest) = chunk.messages.iter().map(|it| it.publish_time_nanos).min() {
-            let nanos = Timestamp::now().as_nanosecond() - i128::from(oldest);
-            self.metrics.delay.record(nanos.max(0) as f64 / 1e9, &[]);
-        }
+        self.metrics.note_delay(&chunk.messages);
     }
 }

@@ -38,6 +38,10 @@ pub struct Rejection {
     pub wait: Option<Wait>,
     /// The value fits its column, but not in one block with the values before it.
     pub(crate) needs_new_block: bool,
+    /// How much of `column` is the column's own name.
+    name_length: usize,
+    /// Stands in for a reason whose values cannot be told from its words.
+    gist: Option<String>,
 }
 
 /// What a message waits for.
@@ -65,7 +69,15 @@ impl Rejection {
             reason,
             wait: None,
             needs_new_block: false,
+            name_length: 0,
+            gist: None,
         })
+    }
+
+    /// For a reason in a transform's or a server's words. `gist` is in ours, and quotes no value.
+    #[cold]
+    pub fn quoting(stage: Stage, gist: impl Display, reason: impl Display) -> Box<Self> {
+        Box::new(Self { gist: Some(gist.to_string()), ..*Self::new(stage, reason) })
     }
 
     #[cold]
@@ -94,9 +106,21 @@ impl Rejection {
     #[cold]
     pub fn within(mut self: Box<Self>, step: impl Display) -> Box<Self> {
         if self.stage == Stage::Convert {
+            let inner = self.column.len();
             self.column = format!("{step}{}", self.column);
+            self.name_length = self.column.len() - inner;
         }
         self
+    }
+
+    /// Without the way to the value inside it, which may have the message's keys.
+    pub fn column_name(&self) -> &str {
+        self.column.get(..self.name_length).unwrap_or_default()
+    }
+
+    /// The reason with no value in it, and so the same for all messages that fail alike.
+    pub fn gist(&self) -> String {
+        self.gist.clone().unwrap_or_else(|| without_values(&self.reason))
     }
 }
 
@@ -122,4 +146,40 @@ pub fn shorten(text: &str, limit: usize) -> String {
         return text.to_owned();
     }
     format!("{}…", &text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))])
+}
+
+/// Puts `…` for each quoted text, and for each word that starts with a digit.
+pub fn without_values(error: &str) -> String {
+    let mut plain = String::new();
+    let mut characters = error.chars().peekable();
+    while let Some(character) = characters.next() {
+        let starts_word =
+            !plain.ends_with(|before: char| before.is_alphanumeric() || before == '_');
+        if starts_word && (character == '"' || character == '\'') {
+            while let Some(inner) = characters.next().filter(|inner| *inner != character) {
+                characters.next_if(|_| inner == '\\');
+            }
+        } else if starts_word && character.is_ascii_digit() {
+            while characters
+                .next_if(|next| next.is_alphanumeric() || ".-+".contains(*next))
+                .is_some()
+            {}
+            plain.truncate(plain.trim_end_matches('-').len());
+        } else {
+            plain.push(character);
+            continue;
+        }
+        plain.push('…');
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn values_are_left_out_of_a_reason() {
+        let reason =
+            super::without_values(r#"column a1[7] cannot hold "x\"y": it's not -2.5e3 (UInt8)"#);
+        assert_eq!(reason, "column a1[…] cannot hold …: it's not … (UInt8)");
+    }
 }

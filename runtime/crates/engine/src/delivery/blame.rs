@@ -6,7 +6,6 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use rowmill_rows::rejection::{Rejection, Stage};
 use tokio::time::Instant;
 
 use super::writer::{ACTION, Writer};
@@ -218,7 +217,7 @@ impl<S: Store> Writer<S> {
             }
         }
         for share in batch.take(|hash| at_fault.contains_key(&hash)) {
-            let rejection = |hash| *Rejection::new(Stage::Insert, at_fault[hash]);
+            let rejection = |hash| at_fault[hash].rejection();
             self.verdicts.reject(
                 share.chunk,
                 share.hashes.iter().map(rejection).collect(),

@@ -157,7 +157,10 @@ fn next_pace(pace: usize, messages: usize, taken: Duration) -> usize {
 
 fn rejection(crash: &Crash) -> Box<Rejection> {
     match crash.cause {
-        Cause::Message | Cause::Leak => Rejection::new(Stage::Transform, &crash.reason),
+        Cause::Message | Cause::Leak => {
+            let gist = "the transform crashed, or ran out of time or memory";
+            Rejection::quoting(Stage::Transform, gist, &crash.reason)
+        }
         Cause::Slice => Rejection::waiting(Wait::Time, &crash.reason),
         Cause::HostMemory | Cause::NoInstance => Rejection::waiting(Wait::Sandbox, &crash.reason),
     }
@@ -211,7 +214,12 @@ fn read_message(records: &mut &[u8], message: &Message, output: &mut OutputBuild
             Record::Reject => {
                 let reason =
                     String::from_utf8_lossy(&field[..field.len().min(MAX_REASON_BYTES + 1)]);
-                return Err(Rejection::new(Stage::Transform, shorten(&reason, MAX_REASON_BYTES)));
+                let reason = shorten(&reason, MAX_REASON_BYTES);
+                return Err(Rejection::quoting(
+                    Stage::Transform,
+                    "the transform rejects it",
+                    reason,
+                ));
             }
         }
     }

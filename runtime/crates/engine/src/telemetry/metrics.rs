@@ -1,11 +1,16 @@
 //! Every metric. `docs/telemetry.md` lists them.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Histogram, Meter};
+use rowmill_rows::message::Message;
 use rowmill_rows::rejection::Stage;
+
+use super::recent::Recent;
+use super::unacked::{Unacked, since};
 
 const SECONDS: [f64; 16] = [
     0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 3600.0,
@@ -22,7 +27,7 @@ pub enum Outcome {
 }
 
 /// Where the messages are. Each one received is counted in exactly one other field, or is in flight.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Balance {
     pub received: u64,
     pub stored: u64,
@@ -39,6 +44,39 @@ impl Balance {
     pub fn in_flight(&self) -> u64 {
         self.received - self.stored - self.dropped - self.all_dead_lettered() - self.returned
     }
+
+    fn count(&mut self, outcome: Outcome) -> &mut u64 {
+        match outcome {
+            Outcome::Stored => &mut self.stored,
+            Outcome::Dropped => &mut self.dropped,
+            Outcome::DeadLettered(stage) => &mut self.dead_lettered[stage as usize],
+            Outcome::Returned => &mut self.returned,
+        }
+    }
+}
+
+/// What happened in some stretch of time.
+#[derive(Default)]
+pub(crate) struct Activity {
+    pub balance: Balance,
+    /// How many times from publish to store were taken: one for each message and table.
+    pub delays: u64,
+    pub total_delay_seconds: f64,
+    pub longest_delay: Duration,
+}
+
+impl Activity {
+    fn add(&mut self, other: &Self) {
+        let (sum, more) = (&mut self.balance, &other.balance);
+        sum.received += more.received;
+        sum.stored += more.stored;
+        sum.dropped += more.dropped;
+        sum.returned += more.returned;
+        sum.dead_lettered.iter_mut().zip(more.dead_lettered).for_each(|(sum, more)| *sum += more);
+        self.delays += other.delays;
+        self.total_delay_seconds += other.total_delay_seconds;
+        self.longest_delay = self.longest_delay.max(other.longest_delay);
+    }
 }
 
 pub struct Metrics {
@@ -46,6 +84,10 @@ pub struct Metrics {
     balance: Arc<Mutex<Balance>>,
     /// When a message last got its verdict, or something was tried again.
     last_activity: Mutex<Instant>,
+    recent: Mutex<Recent<Activity>>,
+    pub unacked: Unacked,
+    /// Failed messages that a flood keeps from becoming dead letters.
+    pub flood_held: AtomicU64,
     pub pulled: Counter<u64>,
     pub rows: Counter<u64>,
     pub duplicates: Counter<u64>,
@@ -61,7 +103,7 @@ pub struct Metrics {
     pub insert_time: Histogram<f64>,
     pub process_time: Histogram<f64>,
     pub transform_time: Counter<f64>,
-    pub delay: Histogram<f64>,
+    delay: Histogram<f64>,
 }
 
 impl Metrics {
@@ -84,6 +126,9 @@ impl Metrics {
         Self {
             balance: observe_balance(&meter),
             last_activity: Mutex::new(Instant::now()),
+            recent: Mutex::new(Recent::new(Instant::now())),
+            unacked: Unacked::default(),
+            flood_held: AtomicU64::new(0),
             pulled: counter(
                 "messaging.client.consumed.messages",
                 "{message}",
@@ -153,6 +198,7 @@ impl Metrics {
 
     pub fn received(&self, messages: usize) {
         self.balance.lock().unwrap().received += messages as u64;
+        self.recent.lock().unwrap().tally(Instant::now()).balance.received += messages as u64;
     }
 
     pub(crate) fn note_activity(&self) {
@@ -165,13 +211,33 @@ impl Metrics {
 
     pub fn ended(&self, outcome: Outcome, messages: usize) {
         self.note_activity();
-        let mut balance = self.balance.lock().unwrap();
-        *match outcome {
-            Outcome::Stored => &mut balance.stored,
-            Outcome::Dropped => &mut balance.dropped,
-            Outcome::DeadLettered(stage) => &mut balance.dead_lettered[stage as usize],
-            Outcome::Returned => &mut balance.returned,
-        } += messages as u64;
+        *self.balance.lock().unwrap().count(outcome) += messages as u64;
+        let mut recent = self.recent.lock().unwrap();
+        *recent.tally(Instant::now()).balance.count(outcome) += messages as u64;
+    }
+
+    /// Takes the time from publish to store of messages whose rows a table has just got.
+    pub(crate) fn note_delay(&self, messages: &[Message]) {
+        let (mut oldest, mut sum) = (i64::MAX, 0);
+        for message in messages {
+            oldest = oldest.min(message.publish_time_nanos);
+            sum += i128::from(message.publish_time_nanos);
+        }
+        let delays = messages.len() as u64;
+        let Some(mean) = sum.checked_div(delays.into()) else { return };
+        let total_delay_seconds = since(mean).as_secs_f64() * delays as f64;
+        let longest_delay = since(oldest.into());
+        self.delay.record(longest_delay.as_secs_f64(), &[]);
+        let stored = Activity { delays, total_delay_seconds, longest_delay, ..Activity::default() };
+        self.recent.lock().unwrap().tally(Instant::now()).add(&stored);
+    }
+
+    /// The last minute, or the time since the start if that is less.
+    pub(crate) fn recent(&self) -> (Activity, Duration) {
+        let (recent, mut sum) = (self.recent.lock().unwrap(), Activity::default());
+        let (seconds, window) = recent.window(Instant::now());
+        seconds.for_each(|second| sum.add(second));
+        (sum, window)
     }
 
     pub fn balance(&self) -> Balance {

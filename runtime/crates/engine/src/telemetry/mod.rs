@@ -1,15 +1,20 @@
 //! One pipeline's metrics, spans and health. Payloads and values never go into any of them.
 
+mod failures;
 mod health;
 mod metrics;
+mod recent;
 pub(crate) mod spans;
+mod unacked;
 
 use std::sync::{Arc, Mutex};
 
 use opentelemetry::metrics::{InstrumentProvider, Meter};
 
+pub use self::failures::{CommonFailure, Failures};
 pub use self::health::{Health, Trouble};
 pub use self::metrics::{Balance, Metrics, Outcome};
+pub use self::unacked::{AwaitedAck, Oldest, Unacked};
 
 const MAX_LOGGED_FIELDS: usize = 1000;
 
@@ -18,6 +23,7 @@ const MAX_LOGGED_FIELDS: usize = 1000;
 pub struct Telemetry {
     pub metrics: Arc<Metrics>,
     pub health: Arc<Health>,
+    pub failures: Arc<Failures>,
     pub(crate) exports_spans: bool,
     /// The tables and unknown fields that were logged.
     logged_fields: Arc<Mutex<Vec<[String; 2]>>>,
@@ -26,7 +32,13 @@ pub struct Telemetry {
 impl Telemetry {
     pub fn new(meter: Meter, exports_spans: bool) -> Self {
         let metrics = Arc::new(Metrics::new(meter));
-        Self { metrics, health: Arc::default(), exports_spans, logged_fields: Arc::default() }
+        Self {
+            metrics,
+            health: Arc::default(),
+            failures: Arc::default(),
+            exports_spans,
+            logged_fields: Arc::default(),
+        }
     }
 
     /// For the commands that a person runs: it keeps the balance and the troubles alone.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rowmill_engine::chunk::{Receipt, extract};
-use rowmill_engine::telemetry::Metrics;
+use rowmill_engine::telemetry::{AwaitedAck, Metrics};
 use rowmill_rows::message::Message;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
@@ -37,6 +37,8 @@ struct Term {
     ack_ids: AckIds,
     since: Instant,
     renew_at: Instant,
+    /// Here, because a term lasts until Pub/Sub has answered its ack.
+    awaited: AwaitedAck,
 }
 
 struct Lease {
@@ -68,7 +70,8 @@ impl Leases {
         let sizes: Vec<_> = messages.iter().map(|message| message.size() as u32).collect();
         traffic.given.add(&sizes);
         let (ack_ids, since) = (AckIds::new(ack_ids), Instant::now());
-        let term = self.register(Term { ack_ids, since, renew_at: since + FIRST_LEASE / 2 });
+        let (renew_at, awaited) = (since + FIRST_LEASE / 2, self.metrics.unacked.add(messages));
+        let term = self.register(Term { ack_ids, since, renew_at, awaited });
         Box::new(Lease { leases: self.clone(), term, sizes, traffic })
     }
 
@@ -129,7 +132,11 @@ impl Receipt for Lease {
     fn take(&mut self, positions: &[usize]) -> Box<dyn Receipt> {
         let taken = {
             let mut term = self.term.lock().unwrap();
-            Term { ack_ids: term.ack_ids.take(positions), ..*term }
+            Term {
+                ack_ids: term.ack_ids.take(positions),
+                awaited: term.awaited.take(positions),
+                ..*term
+            }
         };
         Box::new(Self {
             leases: self.leases.clone(),

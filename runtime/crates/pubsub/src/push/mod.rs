@@ -13,6 +13,7 @@ use axum::routing::post;
 use rowmill_engine::budget::{MESSAGE_OVERHEAD, Reservation};
 use rowmill_engine::chunk::{Chunk, Origin, Receipt, extract};
 use rowmill_engine::control::Control;
+use rowmill_engine::telemetry::AwaitedAck;
 use rowmill_rows::message::Message;
 use tokio::sync::{mpsc, oneshot};
 
@@ -119,24 +120,25 @@ async fn gather(
             tokio::time::sleep(intake.linger).await;
         }
         let more = std::iter::from_fn(|| deliveries.try_recv().ok()).take(MAX_CHUNK_MESSAGES - 1);
-        let (messages, acks) = std::iter::once(first)
+        let (messages, acks): (Vec<_>, _) = std::iter::once(first)
             .chain(more)
             .map(|delivery| (delivery.message, delivery.ack))
             .unzip();
+        let awaited = control.telemetry.metrics.unacked.add(&messages);
         _ = chunks.send(Chunk::new(
             messages,
-            Box::new(Replies(acks)),
+            Box::new(Replies(acks, awaited)),
             origin.clone(),
             &control.budget,
         ));
     }
 }
 
-struct Replies(Vec<oneshot::Sender<()>>);
+struct Replies(Vec<oneshot::Sender<()>>, AwaitedAck);
 
 impl Receipt for Replies {
     fn take(&mut self, positions: &[usize]) -> Box<dyn Receipt> {
-        Box::new(Self(extract(&mut self.0, positions)))
+        Box::new(Self(extract(&mut self.0, positions), self.1.take(positions)))
     }
 
     fn ack(self: Box<Self>) {
