@@ -12,6 +12,7 @@ mod push;
 mod rehearsal;
 mod sample_files;
 mod samples;
+mod status;
 mod support;
 mod telemetry;
 mod tls;

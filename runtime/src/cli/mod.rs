@@ -19,6 +19,7 @@ use clap::Parser;
 
 use self::arguments::{ConfigFile, WithConfig};
 use crate::exporters;
+use crate::http::admin::Action;
 
 /// Moves messages from Google Pub/Sub through a WebAssembly transform into ClickHouse.
 #[derive(Parser)]
@@ -39,9 +40,9 @@ enum Command {
     /// List or replay dead letters
     #[command(subcommand)]
     Dlq(dlq::Dlq),
-    /// Show how the pipeline on this host is doing
+    /// Show how the config's pipeline is doing on this host, or all of them without a config
     Status(WithConfig<status::Ask>),
-    /// Make the pipeline on this host finish what it holds, and take no more
+    /// Make the config's pipeline on this host finish what it holds, and take no more
     Pause(WithConfig<status::Ask>),
     /// Make a paused pipeline take messages again
     Resume(WithConfig<status::Ask>),
@@ -69,9 +70,9 @@ fn execute(command: Command) -> Result<ExitCode> {
             }
             Command::Load(load) => load::load(load.command, load.file.load()?).await,
             Command::Dlq(command) => command.execute().await,
-            Command::Status(ask) => ask.command.execute(&ask.file.load()?, "status").await,
-            Command::Pause(ask) => ask.command.execute(&ask.file.load()?, "pause").await,
-            Command::Resume(ask) => ask.command.execute(&ask.file.load()?, "resume").await,
+            Command::Status(ask) => ask.command.execute(&ask.file.load()?, Action::Status).await,
+            Command::Pause(ask) => ask.command.execute(&ask.file.load()?, Action::Pause).await,
+            Command::Resume(ask) => ask.command.execute(&ask.file.load()?, Action::Resume).await,
             Command::New(command) => command.execute().map(|()| ExitCode::SUCCESS),
             Command::Try(WithConfig { file, command }) => command.execute(&file.load()?).await,
             Command::Schema(WithConfig { file, command }) => {

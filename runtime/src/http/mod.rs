@@ -37,24 +37,25 @@ impl Servers {
             port.map(|port| port.parse().context("PORT must be a port number")).transpose()?;
         if let Some(port) = port.or(push.is_some().then_some(PUSH_PORT)) {
             let routes = probes::routes(control.clone(), metrics).merge(push.unwrap_or_default());
-            servers.serve("http", (Ipv4Addr::UNSPECIFIED, port).into(), routes).await?;
+            servers.serve("http", &[(Ipv4Addr::UNSPECIFIED, port).into()], routes).await?;
         }
-        let admin =
-            servers.serve("admin", admin::address(config), admin::routes(control.clone())).await;
+        let routes = admin::routes(admin::Identity::of(config), control.clone());
+        let admin = servers.serve("admin", &admin::addresses(config), routes).await;
         match (admin, config.admin.port) {
-            // Another rowmill on this host has it, which is no reason not to run.
+            // Other processes on this host have them all, which is no reason not to run.
             (Err(error), None) => tracing::warn!(
-                "{error:#}; set admin.port for `rowmill status` to reach this process"
+                "{error:#}, nor on a spare port; set admin.port for `rowmill status` to reach this process"
             ),
             (admin, _) => admin?,
         }
         Ok(servers)
     }
 
-    async fn serve(&self, name: &str, address: SocketAddr, routes: Router) -> Result<()> {
-        let listener = TcpListener::bind(address)
+    /// Listens on the first of `addresses` that is free.
+    async fn serve(&self, name: &str, addresses: &[SocketAddr], routes: Router) -> Result<()> {
+        let listener = TcpListener::bind(addresses)
             .await
-            .with_context(|| format!("cannot listen on {address}"))?;
+            .with_context(|| format!("cannot listen on {}", addresses[0]))?;
         tracing::info!(name, address = %listener.local_addr()?, "listening");
         let server = axum::serve(listener, routes)
             .with_graceful_shutdown(self.closing.clone().cancelled_owned());
@@ -67,5 +68,19 @@ impl Servers {
         self.closing.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_port_that_is_taken_is_passed_over() -> Result<()> {
+        let taken = TcpListener::bind("127.0.0.1:0").await?;
+        let addresses = [taken.local_addr()?, (Ipv4Addr::LOCALHOST, 0).into()];
+        let servers = Servers::default();
+        assert!(servers.serve("admin", &addresses[..1], Router::new()).await.is_err());
+        servers.serve("admin", &addresses, Router::new()).await
     }
 }
