@@ -25,7 +25,23 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: A message has been held for over five minutes.
-          description: ClickHouse or the dead-letter destination does not take it. Raise this threshold if flush.max_delay is minutes long.
+          description: ClickHouse or the dead-letter destination does not take it, or Pub/Sub does not take its ack. `rowmill status` says which. Raise this threshold if flush.max_delay is minutes long.
+
+      - alert: RowmillFlood
+        expr: sum by (job) (rowmill_messages_flood_held{job=~".+"}) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Most messages fail, so they are held and not dead-lettered.
+          description: Run `rowmill status` for the commonest failures, and mend the table or the transform. If the messages are at fault, `rowmill dlq release` makes dead letters of them.
+
+      - alert: RowmillOldMessages
+        expr: max by (job) (rowmill_oldest_unacked_seconds{job=~".+"}) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A message that was published over 15 minutes ago is not acked yet.
+          description: Pub/Sub discards it when its retention ends. Run `rowmill status`. If the message was held only briefly, there is a backlog, so add CPUs or replicas.
 
       - alert: RowmillBehind
         expr: histogram_quantile(0.95, sum by (job, le) (rate(rowmill_delay_seconds_bucket{job=~".+"}[5m]))) > 300
