@@ -12,6 +12,7 @@ use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
 use crate::support::keys::{Key, claims_of};
+use crate::support::tokens::TokenServer;
 use crate::support::{Result, Rowmill, Stack, assert_contains, serve};
 
 type Authority = CertifiedIssuer<'static, KeyPair>;
@@ -157,11 +158,37 @@ async fn pubsub_is_reached_over_tls_with_application_default_credentials() -> Re
     let claims = claims_of(&seen.lock().unwrap()[0])?;
     assert_eq!(
         (&claims["iss"], &claims["scope"]),
-        (&json!("rowmill@p.test"), &json!("https://www.googleapis.com/auth/pubsub"))
+        (&json!("rowmill@p.test"), &json!("https://www.googleapis.com/auth/cloud-platform"))
     );
 
     stack.publish([r#"{"id":1}"#, "{"])?;
     stack.settle(&mut run_through(stack.pubsub.host()).await?).await?;
     assert_eq!(stack.sql("SELECT id FROM events").await?, "1");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_login_with_gcloud_works_and_outlasts_a_refused_refresh() -> Result<()> {
+    let stack = Stack::new("id UInt8").await?;
+    let tokens = TokenServer::start(5).await?;
+    let endpoint = relay(&authority(&stack)?, Protocol::GrpcAndRest, stack.pubsub.host()).await?;
+    let login = stack.folder.path().join("login.json");
+    std::fs::write(&login, tokens.user().to_string())?;
+    let mut command = stack.command(&["run"], &format!("source.endpoint = '{endpoint}'"))?;
+    command.env_remove("PUBSUB_EMULATOR_HOST").env("GCE_METADATA_HOST", &tokens.host);
+    command.env("GOOGLE_APPLICATION_CREDENTIALS", &login);
+    let mut rowmill =
+        Rowmill::spawn(command.env("SSL_CERT_FILE", stack.folder.path().join("ca.pem")))?;
+    stack.publish([r#"{"id":1}"#])?;
+    stack.settle(&mut rowmill).await?;
+
+    tokens.refuse(1);
+    rowmill.until("the refresh is refused", async || tokens.refusals_left() == 0).await?;
+    // So is the first try with the credentials loaded afresh.
+    tokens.refuse(1);
+    stack.publish([r#"{"id":2}"#])?;
+    stack.settle(&mut rowmill).await?;
+    assert_eq!(tokens.refusals_left(), 0);
+    assert_eq!(stack.sql("SELECT DISTINCT id FROM events ORDER BY id").await?, "1\n2");
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! `rowmill load`.
 
+mod cloud_storage;
 mod csv;
 mod formats;
 mod managed;

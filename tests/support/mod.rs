@@ -4,6 +4,7 @@ mod access;
 pub mod keys;
 mod process;
 mod stack;
+pub mod tokens;
 
 use std::path::PathBuf;
 use std::time::Duration;

@@ -3,6 +3,8 @@
 //! `sources` opens each file, and `formats` cuts it into `records`. For a load, `identity` makes
 //! those messages and `feed` gives them to the pipeline. For a trial, `samples` does both.
 
+mod causes;
+mod cloud_storage;
 mod feed;
 mod fingerprint;
 mod formats;

@@ -8,12 +8,13 @@ use bytes::{Buf, Bytes};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use glob::{MatchOptions, Pattern};
 use object_store::aws::AmazonS3Builder;
-use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
+use crate::causes::told_once;
+use crate::cloud_storage;
 use crate::window::Input;
 
 /// As in a shell: `*` stays within a folder, and leaves out hidden files.
@@ -55,18 +56,23 @@ pub async fn find(scheme: &str, rest: &str) -> Result<Vec<Object>> {
         .filter(|(_, key)| !key.is_empty() && !key.ends_with('/'))
         .context("it names no object; end it with a name, or with a pattern such as /*")?;
     let store: Arc<dyn ObjectStore> = match scheme {
-        "gs" => Arc::new(GoogleCloudStorageBuilder::from_env().with_bucket_name(bucket).build()?),
+        "gs" => Arc::new(cloud_storage::open(bucket)?),
         _ => Arc::new(AmazonS3Builder::from_env().with_bucket_name(bucket).build()?),
     };
     let mut found = match key.find(['*', '?', '[']) {
-        None => vec![store.head(&Path::parse(key)?).await?],
+        None => vec![store.head(&Path::parse(key)?).await.map_err(told_once)?],
         Some(wildcard) => {
             let folder = Path::parse(&key[..key[..wildcard].rfind('/').unwrap_or(0)])?;
             let pattern = Pattern::new(key)?;
             let is_wanted = |meta: &ObjectMeta| {
                 std::future::ready(pattern.matches_with(meta.location.as_ref(), GLOB))
             };
-            store.list(Some(&folder)).try_filter(is_wanted).try_collect().await?
+            store
+                .list(Some(&folder))
+                .try_filter(is_wanted)
+                .try_collect()
+                .await
+                .map_err(told_once)?
         }
     };
     found.sort_by(|one, other| one.location.cmp(&other.location));

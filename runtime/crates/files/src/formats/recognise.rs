@@ -61,14 +61,15 @@ impl Cutter<'_> {
     pub fn cut(&self, name: &str, opened: Opened, jobs: Jobs) -> Result<()> {
         let mut file = opened.file;
         let mut window = Window::new(opened.input)?;
-        if window.bytes.starts_with(GZIP) {
-            (window, file) = (
-                Window::new(Box::new(flate2::read::MultiGzDecoder::new(window.into_input())))?,
-                None,
-            );
-        } else if window.bytes.starts_with(ZSTD) {
-            (window, file) =
-                (Window::new(Box::new(zstd::Decoder::new(window.into_input())?))?, None);
+        // An upload with `Content-Encoding: gzip` may wrap a file that was compressed already.
+        for _ in 0..2 {
+            if window.bytes.starts_with(GZIP) {
+                let unpacked = flate2::read::MultiGzDecoder::new(window.into_input());
+                (window, file) = (Window::new(Box::new(unpacked))?, None);
+            } else if window.bytes.starts_with(ZSTD) {
+                let unpacked = zstd::Decoder::new(window.into_input())?;
+                (window, file) = (Window::new(Box::new(unpacked))?, None);
+            }
         }
         if window.bytes.is_empty() {
             tracing::warn!(file = name, "the file is empty");
