@@ -217,3 +217,28 @@ async fn nothing_is_lost_or_doubled_through_faults() -> Result<()> {
     );
     Ok(())
 }
+
+/// The batch fills only if all the requests are open at once, and they share one connection.
+#[tokio::test]
+async fn one_http2_connection_carries_all_that_cloud_run_sends_at_once() -> Result<()> {
+    let stack = stack(COLUMNS).await?;
+    let (mut rowmill, port) =
+        start(&stack, &format!("{OPEN}flush = {{ max_rows = 1000, max_delay = '1h' }}")).await?;
+    let client = reqwest::Client::builder().no_proxy().http2_prior_knowledge().build()?;
+    let probe = client.get(format!("http://127.0.0.1:{port}/ready")).send().await?;
+    assert_eq!((probe.version(), probe.status().as_u16()), (reqwest::Version::HTTP_2, 200));
+    let push = |id: usize| {
+        let request = client.post(format!("http://127.0.0.1:{port}/"));
+        let request = request.header("x-goog-pubsub-message-id", id);
+        let attributes = 0..if id == 0 { 100 } else { 0 };
+        let request =
+            attributes.fold(request, |it, n| it.header(format!("a{n}"), "x".repeat(1024)));
+        status(request.body(format!(r#"{{"id":{id}}}"#)))
+    };
+    let answers = tokio::time::timeout(Duration::from_secs(60), join_all((0..1000).map(push)));
+    assert_eq!(answers.await?, [204; 1000]);
+    let stored = "SELECT uniqExact(id), max(length(_attributes)) FROM events";
+    assert_eq!(stack.sql(stored).await?, "1000\t100");
+    assert!(rowmill.terminate().await?.success(), "an idle connection holds up the stop");
+    Ok(())
+}

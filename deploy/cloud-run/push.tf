@@ -63,6 +63,8 @@ resource "google_cloud_run_v2_service" "push" {
         dynamic "ports" {
           for_each = it.value.name == "rowmill" ? [it.value.port] : []
           content {
+            # HTTP/1 would cap an instance at 800 requests a second. The port answers both.
+            name           = "h2c"
             container_port = ports.value
           }
         }

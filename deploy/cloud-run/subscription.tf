@@ -21,9 +21,21 @@ resource "google_pubsub_subscription" "source" {
     }
   }
 
-  # Replacing it would discard its backlog.
   lifecycle {
+    # Replacing it would discard its backlog.
     prevent_destroy = true
-    ignore_changes  = [filter, enable_message_ordering, message_retention_duration, retain_acked_messages]
+    # An imported subscription keeps these. A message transform may be what removes private data.
+    ignore_changes = [
+      bigquery_config,
+      cloud_storage_config,
+      enable_message_ordering,
+      filter,
+      labels,
+      message_retention_duration,
+      message_transforms,
+      retain_acked_messages,
+      retry_policy,
+      tags,
+    ]
   }
 }

@@ -13,8 +13,9 @@ use super::prometheus::Prometheus;
 use super::{file, items, output, text, tool};
 use crate::support::{Result, Rowmill};
 
-/// The resources that each run of `tests/plans.tftest.hcl` would create.
-async fn plans() -> Result<BTreeMap<String, Value>> {
+/// The resources that each run of `tests/plans.tftest.hcl` would create, and the provider's schema
+/// of a subscription.
+async fn plans() -> Result<(BTreeMap<String, Value>, Value)> {
     let provider = repository().join(".tools/terraform-provider-google/plugins");
     ensure!(provider.exists(), "{} is not installed: run `cargo xtask setup`", provider.display());
     // File by file, so that a user's own state and variables stay out of it.
@@ -50,7 +51,27 @@ async fn plans() -> Result<BTreeMap<String, Value>> {
             plans.insert(text(&line["@testrun"]).into(), resources.clone());
         }
     }
-    Ok(plans)
+    let schemas: Value =
+        serde_json::from_str(&output(&mut tofu(&["providers", "schema", "-json"])).await?)?;
+    let google = &schemas["provider_schemas"]["registry.terraform.io/hashicorp/google"];
+    Ok((plans, google["resource_schemas"]["google_pubsub_subscription"]["block"].clone()))
+}
+
+/// The first apply resets each setting of an imported subscription that the module does not ignore.
+fn check_import(schema: &Value) -> Result<()> {
+    let module = fs::read_to_string(file("cloud-run/subscription.tf"))?;
+    let (_, ignored) = module.split_once("ignore_changes = [").expect("it ignores some");
+    let settings = ["attributes", "block_types"].map(|kind| schema[kind].as_object().unwrap());
+    let mut reset: Vec<_> = (settings.into_iter().flatten())
+        .filter(|(name, it)| it["computed"] != true && !ignored.contains(&format!(" {name},")))
+        .map(|(name, _)| name.as_str())
+        .collect();
+    reset.sort_unstable();
+    assert_eq!(
+        reset.join(" "),
+        "dead_letter_policy enable_exactly_once_delivery expiration_policy name push_config timeouts topic"
+    );
+    Ok(())
 }
 
 fn of_type<'a>(plan: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
@@ -113,8 +134,12 @@ async fn check_monitoring(plan: &Value) -> Result<()> {
 
 #[tokio::test]
 async fn both_modes_plan_a_pipeline_that_rowmill_accepts() -> Result<()> {
-    let plans = plans().await?;
+    let (plans, subscription_schema) = plans().await?;
     let (pull, push) = (&plans["pull"], &plans["push"]);
+    check_import(&subscription_schema)?;
+    for plan in [pull, push] {
+        assert_ne!(only(plan, "google_pubsub_subscription")["enable_exactly_once_delivery"], true);
+    }
 
     checked_variables(only(pull, "google_cloud_run_v2_worker_pool")).await?;
     assert_eq!(only(pull, "google_pubsub_subscription")["ack_deadline_seconds"], 60);
@@ -132,6 +157,8 @@ async fn both_modes_plan_a_pipeline_that_rowmill_accepts() -> Result<()> {
     );
 
     let variables = checked_variables(only(push, "google_cloud_run_v2_service")).await?;
+    let container = &only(push, "google_cloud_run_v2_service")["template"][0]["containers"][0];
+    assert_eq!(container["ports"][0]["name"], "h2c");
     let target = &only(push, "google_pubsub_subscription")["push_config"][0];
     assert_eq!(target["push_endpoint"], "https://rowmill-123.europe-west1.run.app");
     assert_eq!(target["oidc_token"][0]["audience"], variables["ROWMILL_PUSH_AUDIENCE"]);
@@ -139,4 +166,18 @@ async fn both_modes_plan_a_pipeline_that_rowmill_accepts() -> Result<()> {
     assert!(!grants(push).contains(&"pubsub_subscription roles/pubsub.subscriber".into()));
 
     check_monitoring(pull).await
+}
+
+#[test]
+fn no_file_asks_for_an_exactly_once_subscription() -> Result<()> {
+    for folder in ["cloud-run", "compose"] {
+        for entry in fs::read_dir(file(folder))? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|kind| kind == "tf" || kind == "yaml") {
+                let content = fs::read_to_string(&path)?.to_lowercase().replace(['_', '-'], "");
+                assert!(!content.contains("enableexactlyonce"), "{}", path.display());
+            }
+        }
+    }
+    Ok(())
 }

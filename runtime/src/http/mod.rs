@@ -1,6 +1,7 @@
 //! The two HTTP ports: a public one for probes, metrics and push, and a local one for the operator.
 
 pub mod admin;
+mod connections;
 mod probes;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -57,9 +58,7 @@ impl Servers {
             .await
             .with_context(|| format!("cannot listen on {}", addresses[0]))?;
         tracing::info!(name, address = %listener.local_addr()?, "listening");
-        let server = axum::serve(listener, routes)
-            .with_graceful_shutdown(self.closing.clone().cancelled_owned());
-        self.tasks.spawn(server.into_future());
+        self.tasks.spawn(connections::serve(listener, routes, self.closing.clone()));
         Ok(())
     }
 
