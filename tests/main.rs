@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary, between the devstack's Pub/Sub and ClickHouse's own server.
 
 mod cdc;
+mod closed_pipes;
 mod delivery;
 mod deploy;
 mod dlq;

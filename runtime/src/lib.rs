@@ -1,6 +1,10 @@
 //! The `rowmill` program: its commands, config and ports, which wire the crates in `crates/`.
 //! `docs/architecture.md` has the map.
 
+// First, so that its `println!` is the one that the others get.
+#[macro_use]
+mod output;
+
 pub mod cli;
 mod config;
 mod dead_letter;

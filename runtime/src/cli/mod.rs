@@ -81,5 +81,5 @@ fn execute(command: Command) -> Result<ExitCode> {
         }
     });
     runtime.shutdown_background();
-    result
+    result.and_then(|status| crate::output::check_written().map(|()| status))
 }

@@ -59,7 +59,7 @@ impl Try {
         let hints = tables.hints(&mapping, config.transform.is_some());
         let mut samples = self.samples.open(config, hints).await?;
 
-        let (mut mill, mut out) = (Mill::showing(), BufWriter::new(std::io::stdout().lock()));
+        let (mut mill, mut out) = (Mill::showing(), BufWriter::new(crate::output::UntilClosed));
         let (mut messages, mut rows, mut dropped, mut failed) = (0, 0, 0, 0);
         let (mut to_compare, mut to_measure) = (Vec::new(), Excerpt::default());
         while let Some(sample) = samples.next().await? {
