@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use config::{File, FileFormat};
 
 use super::check::not_set;
+use super::kubernetes::remove_service_links;
 use super::{Config, PREFIX, is_bare_name};
 
 /// Longer ones first, because a variable belongs to the first section that its name starts with.
@@ -36,6 +37,8 @@ impl Config {
             layers =
                 layers.add_source(toml_layer(&text).with_context(|| file.display().to_string())?);
         }
+        let mut variables = variables.into_iter().collect();
+        remove_service_links(&mut variables);
         let mut overridden = Vec::new();
         for (name, value) in variables {
             let Some(key) = key_of(&name, &value) else { continue };
@@ -87,10 +90,7 @@ fn toml_layer(text: &str) -> Result<File<config::FileSourceString, FileFormat>> 
 /// The key that a variable sets.
 fn key_of(name: &str, value: &str) -> Option<String> {
     let name = name.strip_prefix(PREFIX)?.to_lowercase();
-    // Kubernetes sets such variables for any Service whose name starts with "rowmill".
-    let from_kubernetes = ["service_host", "service_port"].iter().any(|part| name.contains(part))
-        || name.contains("port") && (value.starts_with("tcp://") || name.contains("_tcp_"));
-    if from_kubernetes || value.is_empty() {
+    if value.is_empty() {
         return None;
     }
     let in_section = SECTIONS.iter().find_map(|section| {

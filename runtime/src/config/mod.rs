@@ -3,6 +3,7 @@
 //! Choices are read as a `variant_identifier`, so that the error for a wrong one lists the right ones.
 
 mod check;
+mod kubernetes;
 mod load;
 mod parts;
 #[cfg(test)]

@@ -47,6 +47,44 @@ fn only_the_variables_of_kubernetes_are_passed_over() {
 }
 
 #[test]
+fn a_service_of_kubernetes_is_known_by_its_whole_family_of_variables() {
+    let mut variables = Vec::new();
+    for (service, host, url) in [
+        ("ROWMILL", "10.0.0.1", "tcp://10.0.0.1:80"),
+        ("ROWMILL_ADMIN", "10.0.0.2", "tcp://10.0.0.2:80"),
+        ("ROWMILL_CLICKHOUSE", "fd00::3", "tcp://[fd00::3]:80"),
+    ] {
+        let family = [
+            ("SERVICE_HOST", host),
+            ("SERVICE_PORT", "80"),
+            ("SERVICE_PORT_HTTP_METRICS", "80"),
+            ("PORT", url),
+            ("PORT_80_TCP", url),
+            ("PORT_80_TCP_PROTO", "tcp"),
+            ("PORT_80_TCP_PORT", "80"),
+            ("PORT_80_TCP_ADDR", host),
+            ("PORT_53_UDP_PROTO", "udp"),
+        ];
+        variables.extend(family.map(|(name, value)| (format!("{service}_{name}"), value)));
+    }
+    let mut variables: Vec<_> = variables.iter().map(|(name, value)| (&**name, *value)).collect();
+    variables.extend([
+        ("ROWMILL_ADMIN_PORT", "9000"),
+        ("ROWMILL_TRANSFORM_MODULE", "enrich"),
+        ("ROWMILL_TRANSFORM_PARAMS_SERVICE_HOST", "10.0.0.4"),
+        ("ROWMILL_TRANSFORM_PARAMS_SERVICE_PORT", "80"),
+        ("ROWMILL_TRANSFORM_PARAMS_EXPORT_TO", "tcp://10.0.0.4:80"),
+    ]);
+    let config = load("", &variables).unwrap();
+    assert_eq!(config.admin.port, Some(9000));
+    let params = config.transform.unwrap().params;
+    assert_eq!((params.len(), params["service_host"].as_str()), (3, Some("10.0.0.4")));
+
+    let error = load("", &[("ROWMILL_CLICKHOUSE_SERVICE_HOST", "10.0.0.3")]).unwrap_err();
+    assert!(error.contains("service_host"), "{error}");
+}
+
+#[test]
 fn a_file_saved_on_windows_reads_the_same() {
     let config =
         load("\u{feff}[transform]\r\n\r\nmodule = \"é.wasm\"\r\nparams = { Max = 1 }\r\n", &[])
