@@ -46,7 +46,8 @@ async fn a_row_that_anything_rejects_costs_one_dead_letter_and_few_inserts() -> 
 #[tokio::test]
 async fn a_row_that_no_rehearsal_finds_is_found_by_halving() -> Result<()> {
     // This engine merges rows before its projections see them, so those are not rehearsed.
-    let engine = "AggregatingMergeTree ORDER BY id SETTINGS deduplicate_merge_projection_mode = 'rebuild'";
+    let engine =
+        "AggregatingMergeTree ORDER BY id SETTINGS deduplicate_merge_projection_mode = 'rebuild'";
     let stack = stack(PLAIN, engine).await?;
     stack
         .sql("ALTER TABLE events ADD PROJECTION p (SELECT n, sum(throwIf(id = 77)) GROUP BY n)")
@@ -113,7 +114,9 @@ async fn a_batch_past_the_memory_limit_is_split() -> Result<()> {
         .sql(&format!("ALTER TABLE events ADD COLUMN padding UInt32 MATERIALIZED {padding}"))
         .await?;
     stack.publish(events(0..3000))?;
-    stack.drain("delivery = 'exactly-once'\nclickhouse.settings.max_memory_usage = 100000000").await?;
+    stack
+        .drain("delivery = 'exactly-once'\nclickhouse.settings.max_memory_usage = 100000000")
+        .await?;
 
     assert_eq!(dead_ids(&stack).await?, [1234]);
     assert_once(&stack, "events", 2999).await

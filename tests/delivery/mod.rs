@@ -6,6 +6,7 @@ mod check_cost;
 mod claims;
 mod crashes;
 mod faults;
+mod floods;
 mod gateways;
 mod hazards;
 mod inserts;

@@ -1,4 +1,4 @@
-//! `rowmill dlq list` and `dlq replay`.
+//! `rowmill dlq list`, `dlq replay` and `dlq release`.
 
 use std::process::ExitCode;
 
@@ -8,11 +8,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use rowmill_clickhouse::dead_letter::Purpose;
 use rowmill_engine::telemetry::Telemetry;
 
-use super::arguments::WithConfig;
+use super::arguments::{ConfigFile, WithConfig};
 use super::signals::stop_on_signal;
 use super::terminal::printable;
 use crate::config::Config;
 use crate::dead_letter::{Groups, Letters, Selection, Tally, replay};
+use crate::http::admin::{self, Action};
 
 const MAX_GROUPS_SHOWN: usize = 50;
 
@@ -22,6 +23,8 @@ pub(super) enum Dlq {
     List(WithConfig<List>),
     /// Send dead letters through the pipeline again, under their original identity
     Replay(WithConfig<Replay>),
+    /// Let a flood of failures, which the pipeline on this host holds, become dead letters
+    Release(ConfigFile),
 }
 
 #[derive(Args)]
@@ -50,8 +53,19 @@ impl Dlq {
         match self {
             Self::List(WithConfig { file, command }) => command.execute(&file.load()?).await,
             Self::Replay(WithConfig { file, command }) => command.execute(&file.load()?).await,
+            Self::Release(file) => release(&file.load()?).await,
         }
     }
+}
+
+async fn release(config: &Config) -> Result<ExitCode> {
+    for report in admin::ask(config, Action::Release).await?.pipelines {
+        println!(
+            "{}: failures become dead letters until the flood ends, if there is one",
+            report.identity
+        );
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 impl List {

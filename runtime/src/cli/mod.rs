@@ -37,7 +37,7 @@ enum Command {
     Schema(WithConfig<schema::Schema>),
     /// Send files through the same transform and columns: JSON, CSV, Avro or Parquet
     Load(Box<WithConfig<crate::load::Load>>),
-    /// List or replay dead letters
+    /// List or replay dead letters, or release a flood of them
     #[command(subcommand)]
     Dlq(dlq::Dlq),
     /// Show how the config's pipeline is doing on this host, or all of them without a config

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use rowmill_clickhouse::Catalog;
 use rowmill_engine::control::Control;
+use rowmill_engine::flood::FloodRule;
 use rowmill_engine::pipeline::Pipeline;
 use rowmill_pubsub::Intake;
 use rowmill_pubsub::push::Push;
@@ -71,6 +72,8 @@ async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> R
             control.budget.clone(),
             telemetry.clone(),
         )?;
+        let (hold_above, release) = (config.dead_letter.hold_above, control.release.clone());
+        let pipeline = pipeline.holding_floods(FloodRule { hold_above, release });
         let pubsub = async || Ok(services.pubsub.clone());
         let sinks = open_sinks(&config.dead_letter, &services.clickhouse, pubsub).await?;
         let dead_letters = sinks.send_all(rejected);

@@ -24,6 +24,10 @@ impl Config {
             self.memory.is_none_or(|memory| memory.as_u64() >= 4 << 20),
             "memory must be at least 4MiB"
         );
+        ensure!(
+            (0.0..=1.0).contains(&self.dead_letter.hold_above),
+            "dead_letter.hold_above must be a share from 0 to 1, such as 0.5"
+        );
         ensure!(source.streams.get() <= 256, "source.streams must be at most 256");
         ensure!(
             (1..=86_400).contains(&self.clickhouse.insert_timeout.as_secs()),

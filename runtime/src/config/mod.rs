@@ -73,9 +73,11 @@ pub struct TransformConfig {
     pub timeout: Duration,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, SmartDefault, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DeadLetterConfig {
+    #[default(0.5)]
+    pub hold_above: f64,
     pub topic: Option<String>,
     pub table: Option<String>,
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::Budget;
@@ -21,6 +21,8 @@ pub struct Control {
     pub telemetry: Telemetry,
     pub stop: CancellationToken,
     pub paused: watch::Sender<bool>,
+    /// Lets a flood of failures become dead letters.
+    pub release: Arc<Notify>,
     /// Whether the checks have passed and the source has answered.
     running: AtomicBool,
     started: Instant,
@@ -51,6 +53,7 @@ impl Control {
             telemetry,
             stop,
             paused: watch::Sender::new(false),
+            release: Arc::default(),
             running: false.into(),
             started: Instant::now(),
             max_delay,

@@ -10,6 +10,8 @@ pub mod control;
 pub mod dead_letter;
 mod delivery;
 pub mod failure;
+pub mod flood;
+mod flood_watch;
 pub mod flush;
 mod lanes;
 pub mod list;

@@ -19,6 +19,8 @@ use crate::budget::Budget;
 use crate::chunk::{Chunk, Order};
 use crate::dead_letter::RejectedChunk;
 use crate::delivery::{Claims, Writer};
+use crate::flood::{Flood, FloodRule};
+use crate::flood_watch;
 use crate::flush::{Flush, FlushConfig};
 use crate::lanes::Lanes;
 use crate::mill::{Limits, MilledChunk, Recipe, Workers};
@@ -36,7 +38,6 @@ const LAST_RELEASE: Duration = Duration::from_secs(1);
 
 pub struct Pipeline<S> {
     writer: Writer<S>,
-    module: CurrentModule,
     flush: FlushConfig,
     budget: Budget,
 }
@@ -57,20 +58,29 @@ impl<S: Store> Pipeline<S> {
             .context("cannot start the workers")?;
         let (dead_letters, rejected) = mpsc::unbounded_channel();
         let (metrics, failures) = (telemetry.metrics.clone(), telemetry.failures.clone());
-        let verdicts = Verdicts { dead_letters, metrics, failures };
-        let writer = Writer { store, workers, claims: Claims::default(), verdicts, telemetry };
-        Ok((Self { writer, module, flush, budget }, rejected))
+        let verdicts = Verdicts { dead_letters, flood: Flood::default(), metrics, failures };
+        let writer =
+            Writer { store, module, workers, claims: Claims::default(), verdicts, telemetry };
+        Ok((Self { writer, flush, budget }, rejected))
+    }
+
+    /// Only for a source that delivers again what is not acked.
+    pub fn holding_floods(mut self, rule: FloodRule) -> Self {
+        self.writer.verdicts.flood = Flood::new(rule);
+        self
     }
 
     /// Runs until the input has ended and all of it is stored, or until `give_up`.
     pub async fn run(self, input: mpsc::Receiver<Chunk>, give_up: CancellationToken) {
-        let Writer { store, workers, claims, telemetry, .. } = &self.writer;
+        let Writer { store, module, workers, claims, telemetry, .. } = &self.writer;
         let linger = self.flush.max_delay.min(REVIEW_LINGER);
-        let review = Review { store, workers, module: &self.module, telemetry, linger };
+        let review = Review { store, workers, module, telemetry, linger };
         let (queues, reviewing) = review.start();
+        let (send_again, again) = mpsc::unbounded_channel();
         tokio::select! {
             biased;
-            () = self.flow(input, queues, give_up) => {}
+            () = self.flow(input, again, queues, give_up) => {}
+            () = flood_watch::watch(&self.writer, send_again) => {}
             _ = reviewing => {}
             () = claims.keep_writing(store) => {}
         }
@@ -80,6 +90,7 @@ impl<S: Store> Pipeline<S> {
     async fn flow(
         &self,
         mut input: mpsc::Receiver<Chunk>,
+        mut again: mpsc::UnboundedReceiver<Chunk>,
         mut review: Queues,
         give_up: CancellationToken,
     ) {
@@ -94,7 +105,7 @@ impl<S: Store> Pipeline<S> {
         loop {
             let is_milled = unmilled.is_none() && milling.is_empty();
             if input_ended && is_milled && review.is_empty() && lanes.is_empty() {
-                return;
+                break;
             }
             let must_wait = unmilled.as_ref().is_some_and(|chunk| !self.has_room(chunk, &lanes));
             let pressure = match milling.is_empty() {
@@ -133,6 +144,9 @@ impl<S: Store> Pipeline<S> {
                         milling.push_front(workers.mill(self.recipe(&rest), rest));
                     }
                 }
+                Some(chunk) = again.recv(), if has_worker => {
+                    milling.push_back(workers.mill(self.recipe(&chunk), chunk));
+                }
                 chunk = input.recv(), if unmilled.is_none() && !input_ended => {
                     input_ended = chunk.is_none();
                     unmilled = chunk;
@@ -142,11 +156,15 @@ impl<S: Store> Pipeline<S> {
         }
         // A batch that is being written keeps its messages, as its insert may still be running.
         lanes.hand_back();
+        let mut unstored = verdicts.flood.take_all();
+        let mut unmilled_again = Vec::from_iter(std::iter::from_fn(|| again.try_recv().ok()));
         while let Some(Some((chunks, rest))) = milling.next().now_or_never() {
-            for chunk in chunks.into_iter().map(|milled| milled.chunk).chain(rest) {
-                telemetry.metrics.ended(Outcome::Returned, chunk.messages.len());
-                chunk.receipt.hand_back();
-            }
+            unstored.extend(chunks);
+            unmilled_again.extend(rest);
+        }
+        for chunk in unstored.into_iter().map(|milled| milled.chunk).chain(unmilled_again) {
+            telemetry.metrics.ended(Outcome::Returned, chunk.messages.len());
+            chunk.receipt.hand_back();
         }
         let queued = std::iter::from_fn(|| input.try_recv().ok());
         unmilled.into_iter().chain(queued).for_each(|chunk| chunk.receipt.hand_back());
@@ -167,8 +185,7 @@ impl<S: Store> Pipeline<S> {
 
     /// Only where there is no order may a slow message be left behind.
     fn recipe(&self, chunk: &Chunk) -> Recipe {
-        let recipe = Recipe::new(self.writer.store.destinations(), self.module.get());
-        Recipe { is_hurried: chunk.origin.order == Order::Any, ..recipe }
+        Recipe { is_hurried: chunk.origin.order == Order::Any, ..self.writer.recipe() }
     }
 
     /// Sends rows to their lanes, and other messages to a review or, after one, to the dead letters.
@@ -182,6 +199,7 @@ impl<S: Store> Pipeline<S> {
         let verdicts = &self.writer.verdicts;
         let is_reviewed = from.is_some_and(|queue| queue != Queue::Slow);
         if !is_reviewed {
+            verdicts.flood.note_milled(&milled);
             let has_rejections = !milled.output.rejected.is_empty();
             if milled.chunk.origin.order != Order::Any
                 && (has_rejections || review.is_busy(Queue::InOrder))
@@ -196,7 +214,7 @@ impl<S: Store> Pipeline<S> {
         review.push(Queue::Slow, milled.take_rejected(|wait| wait == Some(Wait::Time)));
         if is_reviewed {
             review.push(Queue::Stuck, milled.take_rejected(|wait| wait.is_some()));
-            verdicts.reject_all(milled.take_rejected(|_| true));
+            milled.take_rejected(|_| true).into_iter().for_each(|it| verdicts.reject_or_hold(it));
         } else {
             review.push(Queue::Fresh, milled.take_rejected(|_| true));
         }

@@ -1,7 +1,6 @@
 //! A second look at the messages that the mill gave no rows. Their tables are read again, so that
 //! an old definition costs no dead letter, and are created or altered where a message waits for that.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use rowmill_rows::rejection::Wait;
@@ -152,14 +151,10 @@ impl<S: Store> Review<'_, S> {
     ) {
         let now = Recipe::new(self.store.destinations(), self.module.get());
         for milled in std::mem::take(chunks) {
-            let Recipe { destinations, is_hurried, .. } = &milled.recipe;
-            if Arc::ptr_eq(destinations, &now.destinations)
-                && milled.recipe.module_hash() == now.module_hash()
-                && !forced(&milled)
-            {
+            if milled.recipe.is_as(&now) && !forced(&milled) {
                 chunks.push(milled);
             } else {
-                let recipe = Recipe { is_hurried: *is_hurried, ..now.clone() };
+                let recipe = Recipe { is_hurried: milled.recipe.is_hurried, ..now.clone() };
                 chunks.extend(self.workers.mill_all(milled.chunk, &recipe).await);
             }
         }

@@ -8,11 +8,13 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::chunk::{Chunk, extract};
 use crate::dead_letter::RejectedChunk;
+use crate::flood::Flood;
 use crate::mill::{Block, MilledChunk, Recipe};
 use crate::telemetry::{Failures, Metrics, Outcome};
 
 pub struct Verdicts {
     pub dead_letters: UnboundedSender<RejectedChunk>,
+    pub flood: Flood,
     pub metrics: Arc<Metrics>,
     pub failures: Arc<Failures>,
 }
@@ -38,21 +40,42 @@ impl Verdicts {
     }
 
     /// For a chunk whose messages are all rejected.
-    pub fn reject_all(&self, milled: Option<MilledChunk>) {
-        if let Some(MilledChunk { chunk, output, recipe, .. }) = milled {
-            self.reject(chunk, output.rejected.into_iter().map(|(_, it)| it).collect(), &recipe);
+    pub fn reject_or_hold(&self, rejected: MilledChunk) {
+        rejected.output.rejected.iter().for_each(|(_, rejection)| self.failures.note(rejection));
+        match self.flood.holds() {
+            true => self.flood.hold(rejected),
+            false => self.send_letters(rejected),
         }
     }
 
+    pub fn send_letters(&self, MilledChunk { chunk, output, recipe, .. }: MilledChunk) {
+        self.send(chunk, output.rejected.into_iter().map(|(_, it)| it).collect(), &recipe);
+    }
+
+    /// For messages that had rows until their table changed. In a flood they go back to their source,
+    /// as a lane has only one table's part of them.
+    pub fn reject_after_change(&self, rejected: MilledChunk, passed: usize) {
+        self.flood.note_judged(passed, &rejected.chunk.messages);
+        match self.flood.holds() {
+            true => rejected.chunk.receipt.hand_back(),
+            false => self.reject_or_hold(rejected),
+        }
+    }
+
+    /// For messages whose rows the server rejects.
+    pub fn reject(&self, chunk: Chunk, rejections: Vec<Rejection>, recipe: &Recipe) {
+        rejections.iter().for_each(|rejection| self.failures.note(rejection));
+        self.send(chunk, rejections, recipe);
+    }
+
     /// A message that another table has rejected already gives no second dead letter.
-    pub fn reject(&self, mut chunk: Chunk, mut rejections: Vec<Rejection>, recipe: &Recipe) {
+    fn send(&self, mut chunk: Chunk, mut rejections: Vec<Rejection>, recipe: &Recipe) {
         let again: Vec<_> = (0..rejections.len()).filter(|at| !chunk.receipt.reject(*at)).collect();
         if !again.is_empty() {
             extract(&mut rejections, &again);
             chunk.take(&again).receipt.ack();
         }
         if !rejections.is_empty() {
-            rejections.iter().for_each(|rejection| self.failures.note(rejection));
             // They may wait a long time.
             chunk.detach();
             let module = recipe.module_hash();

@@ -29,6 +29,7 @@ pub enum Action {
     Status,
     Pause,
     Resume,
+    Release,
 }
 
 #[derive(Serialize, Deserialize)]

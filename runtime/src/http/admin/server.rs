@@ -35,6 +35,7 @@ impl Pipeline {
             Action::Status => {}
             Action::Pause => self.set_paused(true),
             Action::Resume => self.set_paused(false),
+            Action::Release => self.control.release.notify_one(),
         }
     }
 

@@ -216,6 +216,9 @@ impl<S: Store> Writer<S> {
                 at_fault.extend(is_at_fault.then_some((*hash, failure)));
             }
         }
+        if !at_fault.is_empty() && self.is_flood(batch, |hash| at_fault.contains_key(&hash)) {
+            at_fault.clear();
+        }
         for share in batch.take(|hash| at_fault.contains_key(&hash)) {
             let rejection = |hash| at_fault[hash].rejection();
             self.verdicts.reject(
@@ -231,6 +234,22 @@ impl<S: Store> Writer<S> {
         }
     }
 
+    /// Whether the messages at fault are held for now. Those of an earlier module go back to their
+    /// source, to be milled by the new one.
+    fn is_flood(&self, batch: &mut Batch, is_at_fault: impl Fn(u64) -> bool) -> bool {
+        let (flood, hashes) = (&self.verdicts.flood, batch.hashes());
+        let failed = batch.messages().zip(&*hashes).filter(|(_, hash)| is_at_fault(**hash));
+        let failed: Vec<_> = failed.map(|(message, _)| message).collect();
+        flood.note_judged(if batch.is_tallied { 0 } else { hashes.len() - failed.len() }, failed);
+        batch.is_tallied = true;
+        if flood.holds() {
+            let module = self.recipe().module_hash();
+            let earlier = batch.shares.extract_if(.., |share| share.recipe.module_hash() != module);
+            earlier.for_each(|share| share.chunk.receipt.hand_back());
+        }
+        flood.holds()
+    }
+
     /// Sets messages aside that fail, though not by their own fault as far as anyone can tell yet.
     fn hold_back(
         &self,
@@ -240,7 +259,12 @@ impl<S: Store> Writer<S> {
         is_alone: bool,
     ) {
         let suspicion = self.suspicion(batch);
-        let delay = suspicion.retry.borrow_mut().note(&failure.clone().without_values());
+        let mut failure = failure.clone().without_values();
+        if self.verdicts.flood.holds() {
+            failure.message +=
+                ". So many fail that they become dead letters only after `rowmill dlq release`";
+        }
+        let delay = suspicion.retry.borrow_mut().note(&failure);
         batch.set_aside(Instant::now() + delay, fails, |share| {
             let suspicion = share.suspicion.get_or_insert(suspicion.clone());
             // The server may have turned slow for all since the others were stored.

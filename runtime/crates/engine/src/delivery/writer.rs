@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use opentelemetry::KeyValue;
+use rowmill_sandbox::CurrentModule;
 
 use super::claims::Claims;
 use crate::lanes::Batch;
-use crate::mill::{Behaviour, Workers};
+use crate::mill::{Behaviour, Recipe, Workers};
 use crate::store::Store;
 use crate::telemetry::Telemetry;
 use crate::verdicts::Verdicts;
@@ -16,6 +17,7 @@ pub const ACTION: &str = "write to ClickHouse";
 
 pub struct Writer<S> {
     pub store: S,
+    pub module: CurrentModule,
     pub workers: Workers,
     pub claims: Claims,
     pub verdicts: Verdicts,
@@ -23,6 +25,11 @@ pub struct Writer<S> {
 }
 
 impl<S: Store> Writer<S> {
+    /// With the tables and the module as they are now.
+    pub fn recipe(&self) -> Recipe {
+        Recipe::new(self.store.destinations(), self.module.get())
+    }
+
     /// `None` if the table is gone.
     pub(super) fn behaviour(&self, batch: &Batch) -> Option<Behaviour> {
         self.store.destinations().get(&batch.table).map(|table| table.behaviour)
@@ -30,6 +37,9 @@ impl<S: Store> Writer<S> {
 
     pub(super) fn report_stored(&self, batch: &Batch) {
         batch.record.note_stored(batch.len(), batch.cut);
+        if !batch.is_tallied {
+            self.verdicts.flood.note_judged(batch.len(), []);
+        }
         let (metrics, rows) = (&self.telemetry.metrics, batch.rows());
         metrics.rows.add(rows as u64, &[KeyValue::new("db.collection.name", batch.table.clone())]);
         metrics.batch_rows.record(rows as f64, &[]);

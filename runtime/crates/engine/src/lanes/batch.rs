@@ -22,6 +22,8 @@ pub struct Batch {
     pub cut: Instant,
     /// When the batch comes back to its lane, these are stored.
     pub shares: Vec<Share>,
+    /// Whether its messages were counted for a flood, as some of them failed.
+    pub is_tallied: bool,
     /// To go again at once, in smaller batches.
     pub(super) put_back: Vec<Share>,
     /// To go again at that time.
@@ -55,6 +57,7 @@ impl Batch {
             record,
             cut: Instant::now(),
             shares,
+            is_tallied: false,
             put_back,
             aside,
             booking,
@@ -165,7 +168,11 @@ impl Batch {
             let mill = async |chunk| {
                 let mut all = workers.mill_all(chunk, &recipe).await;
                 for milled in &mut all {
-                    verdicts.reject_all(milled.take_rejected(|wait: Option<Wait>| wait.is_none()));
+                    if let Some(rejected) =
+                        milled.take_rejected(|wait: Option<Wait>| wait.is_none())
+                    {
+                        verdicts.reject_after_change(rejected, milled.chunk.messages.len());
+                    }
                     if let Some((_, rejection)) = milled.output.rejected.first() {
                         waiting.reason.clone_from(&rejection.reason);
                         waiting.notes.push(milled.output.notes.clone());

@@ -24,6 +24,12 @@ impl Recipe {
         Self { destinations, module, held: Arc::default(), is_hurried: false }
     }
 
+    /// Whether the two have the same tables and the same module.
+    pub fn is_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.destinations, &other.destinations)
+            && self.module_hash() == other.module_hash()
+    }
+
     /// Empty without a transform.
     pub fn module_hash(&self) -> Arc<str> {
         self.module.as_ref().map(|module| module.hash.clone()).unwrap_or_default()
