@@ -5,6 +5,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::json_shape::Shapes;
+use super::left_out::LeftOut;
 use super::scalar::Scalar;
 use crate::protobuf::{read_varint, write_varint};
 use crate::rejection::{Checked, Rejection};
@@ -43,6 +44,8 @@ pub struct Tuple {
     /// Empty if the elements are unnamed.
     pub names: Vec<String>,
     pub elements: Vec<Column>,
+    /// Set if it may leave out the fields that an Avro record has gained.
+    pub left_out: Option<LeftOut>,
 }
 
 #[derive(Clone, Debug)]

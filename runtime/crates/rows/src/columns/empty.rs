@@ -35,7 +35,7 @@ impl ColumnMaker<'_> {
             Type::Nested(elements) => array(self.tuple(elements)?),
             Type::Geo { arrays, .. } => {
                 let elements = vec![self.column(&Type::Float64)?; 2];
-                let point = Column::Tuple(Box::new(Tuple { names: Vec::new(), elements }));
+                let point = Column::Tuple(Box::new(Tuple { elements, ..Tuple::default() }));
                 (0..*arrays).fold(point, |items, _| array(items))
             }
             Type::Dynamic { .. } => Column::Dynamic(Strings::default()),

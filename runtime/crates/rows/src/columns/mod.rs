@@ -13,6 +13,7 @@ mod fit;
 pub mod frames;
 mod json;
 mod json_shape;
+mod left_out;
 mod metadata;
 mod native;
 mod plan;

@@ -10,7 +10,7 @@ use super::empty::ColumnMaker;
 use super::fields::{Field, FieldTree};
 use super::metadata::Metadata;
 use super::native::{self, Header};
-use crate::mapping::{FieldsConfig, Mapping};
+use crate::mapping::{FieldsConfig, Mapping, UnknownPolicy};
 use crate::message::Message;
 use crate::rejection::{Rejection, Stage, shorten};
 use crate::types::Type;
@@ -95,7 +95,7 @@ impl Plan {
         let index = self.targets.len();
         let metadata = maker.config.attribute.clone().map(Metadata::Attribute);
         let metadata = Metadata::for_column(&column.name).or(metadata);
-        let Some(target) = Target::new(column, maker) else {
+        let Some(mut target) = Target::new(column, maker) else {
             if column.default_kind == DefaultKind::None && !matches!(column.kind, Type::Nullable(_))
             {
                 bail!(
@@ -126,6 +126,10 @@ impl Plan {
             if column.name.contains('.') {
                 self.fields.at(&column.name.split('.').collect::<Vec<_>>()).columns.push(index);
             }
+        }
+        // The column of kept fields has no place for one from inside a Tuple.
+        if self.policy.unknown == UnknownPolicy::Ignore && self.policy.keep_unknown_in.is_none() {
+            target.empty.allow_new_fields(&column.name);
         }
         self.targets.push(target);
         Ok(())

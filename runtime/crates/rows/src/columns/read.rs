@@ -204,12 +204,15 @@ impl Tuple {
         let row = self.elements[0].rows();
         let mut next = 0;
         while let Some(key) = reader.next_key(&mut object)? {
-            let index = self.position(key, next).ok_or_else(|| {
-                Rejection::unfit(format_args!(
-                    "the Tuple has no element {:?}",
-                    shorten(key, QUOTED_BYTES)
-                ))
-            })?;
+            let Some(index) = self.position(key, next) else {
+                let Some(left_out) = self.left_out.as_mut().filter(|_| R::HAS_SCHEMA) else {
+                    let key = shorten(key, QUOTED_BYTES);
+                    return Err(Rejection::unfit(format_args!("the Tuple has no element {key:?}")));
+                };
+                left_out.add(key);
+                reader.skip()?;
+                continue;
+            };
             next = index + 1;
             // Of two equal keys, the last wins.
             self.elements[index].truncate(row);

@@ -70,7 +70,11 @@ impl Rows {
     }
 
     pub fn take_unknown_fields(&mut self) -> UnknownFields {
-        std::mem::take(&mut self.filler.unknown.fields)
+        let Filler { columns, unknown, .. } = &mut self.filler;
+        for column in columns {
+            column.for_each_left_out(&mut |left_out| unknown.take_from(left_out));
+        }
+        std::mem::take(&mut unknown.fields)
     }
 
     /// Keeps the current message's rows. Returns how many it gave, held ones included.

@@ -34,6 +34,9 @@ pub struct Cursor {
 
 /// Cloning a reader is cheap, and is how a value is read twice.
 pub trait Reader: Clone {
+    /// Whether a schema vouches for the keys, so that an unknown one is new and not misspelt.
+    const HAS_SCHEMA: bool = false;
+
     /// Consumes the next value if it is null.
     fn take_null(&mut self) -> Checked<bool>;
 

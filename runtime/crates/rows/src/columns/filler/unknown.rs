@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashSet;
 
 use crate::columns::fields::Field;
+use crate::columns::left_out::LeftOut;
 use crate::columns::plan::Plan;
 use crate::decode::{Reader, to_json};
 use crate::mapping::UnknownPolicy;
@@ -69,14 +70,24 @@ impl Unknown {
         }
         self.fields.count += 1;
         if may_be_new && self.seen.len() < MAX_NAMES {
-            let path = path();
-            let name = &path[..path.floor_char_boundary(MAX_NAME_BYTES)];
-            if !self.seen.contains(name) {
-                self.seen.insert(name.to_owned());
-                self.fields.new_names.push(name.to_owned());
-            }
+            self.name(&path());
         }
         Ok(())
+    }
+
+    pub fn take_from(&mut self, left_out: &mut LeftOut) {
+        self.fields.count += std::mem::take(&mut left_out.count);
+        for key in left_out.names.drain(..) {
+            self.name(&format!("{}.{key}", left_out.path));
+        }
+    }
+
+    fn name(&mut self, path: &str) {
+        let name = &path[..path.floor_char_boundary(MAX_NAME_BYTES)];
+        if self.seen.len() < MAX_NAMES && !self.seen.contains(name) {
+            self.seen.insert(name.to_owned());
+            self.fields.new_names.push(name.to_owned());
+        }
     }
 
     /// Consumes the value that belongs to the last [`Self::key`].

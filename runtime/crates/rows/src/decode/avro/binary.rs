@@ -137,6 +137,8 @@ impl<'a> AvroReader<'a> {
 }
 
 impl Reader for AvroReader<'_> {
+    const HAS_SCHEMA: bool = true;
+
     #[inline(always)]
     fn take_null(&mut self) -> Checked<bool> {
         Ok(matches!(self.resolve()?, Some(Node::Null)))
