@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary, between the devstack's Pub/Sub and ClickHouse's own server.
 
 mod cdc;
+mod check;
 mod closed_pipes;
 mod delivery;
 mod deploy;
@@ -13,6 +14,7 @@ mod push;
 mod rehearsal;
 mod sample_files;
 mod samples;
+mod schema;
 mod status;
 mod support;
 mod telemetry;

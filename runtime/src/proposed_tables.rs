@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use rowmill_clickhouse::proposal::create_table;
+use rowmill_clickhouse::DryRun;
+use rowmill_clickhouse::proposal::Site;
 use rowmill_engine::mill::{Mill, Recipe};
 use rowmill_files::Sample;
 use rowmill_rows::decode::JsonReader;
 use rowmill_rows::mapping::{FieldsConfig, Mapping};
-use rowmill_rows::proposal::{Column, Shape};
+use rowmill_rows::proposal::{Column, Shape, follow_mapping};
 use rowmill_rows::rejection::{Rejection, lies_in_column};
 use rowmill_rows::sql;
 use rowmill_rows::types::Type;
@@ -24,10 +25,11 @@ pub fn propose(
     module: Option<Arc<Module>>,
     default: &str,
     config: &Config,
+    site: &Site,
     left_out: impl Fn(&str, &Rejection),
 ) -> Result<Vec<String>> {
     if module.is_some() {
-        let declared = declared_tables(samples, &module, default, config)?;
+        let declared = site.create_declared(&declared_tables(samples, &module, default, config)?);
         if !declared.is_empty() {
             return Ok(declared);
         }
@@ -42,16 +44,22 @@ pub fn propose(
     }
     let shapes = observe(&untyped, &module, default, left_out)?;
     let mut tables: BTreeMap<String, Vec<Column>> =
-        shapes.into_iter().map(|(name, shape)| (name, shape.columns())).collect();
+        shapes.iter().map(|(name, shape)| (name.clone(), shape.columns())).collect();
     let merged = typed.into_iter().chain(tables.remove(default)).reduce(merge);
     tables.extend(merged.map(|columns| (default.into(), columns)));
     tables.retain(|_, columns| !columns.is_empty());
     ensure!(!tables.is_empty(), "the samples give no rows");
+    let (mapping, has_default) = (config.mapping(), tables.contains_key(default));
+    for (name, columns) in &mut tables {
+        let is_main = name == default || !has_default;
+        *columns = follow_mapping(columns, shapes.get(name), &mapping, is_main);
+    }
     let statements = |tables: &BTreeMap<String, Vec<Column>>| {
-        tables.iter().map(|(name, columns)| create_table(name, columns)).collect::<Vec<_>>()
+        tables.iter().map(|(name, columns)| site.create_table(name, columns)).collect::<Vec<_>>()
     };
-    let recipe_with =
-        |sql: Vec<String>| recipe_for(&sql.concat(), default, &module, &Mapping::default());
+    // What `[fields]` rejects says nothing about a column's type.
+    let mapping = Mapping { fields: FieldsConfig::default(), ..mapping };
+    let recipe_with = |sql: Vec<String>| recipe_for(&sql.concat(), default, &module, &mapping);
 
     // A column that cannot hold one of the samples becomes a String, which holds anything.
     let (mut mill, mut recipe) = (Mill::showing(), recipe_with(statements(&tables))?);
@@ -81,13 +89,13 @@ fn merge(mut columns: Vec<Column>, mut others: Vec<Column>) -> Vec<Column> {
     columns
 }
 
-/// The tables that the transform declares, as `tables.create` would make them.
+/// The tables that the transform declares.
 fn declared_tables(
     samples: &[Sample],
     module: &Option<Arc<Module>>,
     default: &str,
     config: &Config,
-) -> Result<Vec<String>> {
+) -> Result<DryRun> {
     let mut config = config.clone();
     (config.tables.create, config.clickhouse.table) = (true, default.into());
     let (mut tables, mapping) = (Tables::managed(&config), Mapping::default());
@@ -96,7 +104,7 @@ fn declared_tables(
     for Sample { message, .. } in samples {
         tables.mill(&mut mill, message, &mut recipe, &mapping)?;
     }
-    Ok(tables.managed.statements())
+    Ok(tables.managed)
 }
 
 /// Mills the samples into tables whose one column keeps each whole row as JSON.

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
+use rowmill_clickhouse::Catalog;
 use rowmill_engine::telemetry::Telemetry;
 use rowmill_pubsub::Subscription;
+use rowmill_pubsub::config::Format;
 
 use crate::config::Config;
 
@@ -34,5 +36,29 @@ impl Services {
             );
         }
         Ok(Self { clickhouse, pubsub, subscriptions })
+    }
+
+    /// Fails if messages would wait for ever for `tables.create` to make their table.
+    pub fn check_declarer(&self, config: &Config, catalog: &Catalog) -> Result<()> {
+        let (table, source) = (&config.clickhouse.table, &config.source);
+        let exists = catalog.current().get(table).is_some();
+        if exists || !config.tables.create || config.transform.is_some() {
+            return Ok(());
+        }
+        let is_avro = source.format == Some(Format::Avro)
+            || source.avro_schema.is_some()
+            || self.subscriptions.iter().any(|it| it.encodings.has_schema());
+        ensure!(
+            is_avro,
+            "the table {table} does not exist, and tables.create cannot make it: a transform or an Avro schema declares a table, \
+            and plain JSON does not. Create it with `rowmill schema SAMPLES --apply`; \
+            or, if the messages are Avro container files, set source.format = \"avro\""
+        );
+        ensure!(
+            config.fields.keep_unknown_in.is_none(),
+            "the table {table} does not exist, and one that an Avro schema declares has no column for fields.keep_unknown_in: \
+            remove that key, or create the table with `rowmill schema SCHEMA.avsc --apply`"
+        );
+        Ok(())
     }
 }

@@ -120,6 +120,21 @@ impl Tables {
         Ok(Self { all, calendar: Calendar::narrow_utc(), default, managed: DryRun::default() })
     }
 
+    /// As at the start of `run`.
+    pub fn check_configured_columns(&self, config: &Config) -> Result<()> {
+        if config.tables.create || self.all.is_empty() {
+            return Ok(());
+        }
+        let mapping = config.mapping();
+        let plans = self.all.iter().map(|(name, columns)| self.plan(name, columns, &mapping));
+        let plans = plans.collect::<Result<Vec<_>>>()?;
+        mapping.check_names(|name| plans.iter().flat_map(Plan::column_names).any(|it| it == name))
+    }
+
+    fn plan(&self, name: &str, columns: &[ColumnDefinition], mapping: &Mapping) -> Result<Plan> {
+        Plan::new(columns, &self.calendar, mapping).with_context(|| format!("the table {name}"))
+    }
+
     pub fn hints(&self, mapping: &Mapping, has_transform: bool) -> Hints {
         let tables = self.all.iter().map(|(name, columns)| (&**name, &**columns, &self.calendar));
         Hints::new(tables, self.default.as_deref().unwrap_or_default(), mapping, has_transform)
@@ -131,11 +146,9 @@ impl Tables {
 
     pub fn destinations(&self, mapping: &Mapping) -> Result<Arc<Destinations>> {
         let destinations = self.all.iter().map(|(name, columns)| {
-            let plan = Plan::new(columns, &self.calendar, mapping)
-                .with_context(|| format!("the table {name}"))?;
             Ok(Destination {
                 name: name.as_str().into(),
-                plan: Arc::new(plan),
+                plan: Arc::new(self.plan(name, columns, mapping)?),
                 behaviour: Behaviour { order_matters: true, ..Behaviour::default() },
             })
         });

@@ -94,7 +94,15 @@ async fn avro_json_and_a_mix_of_files_fit_too() -> Result<()> {
         assert_eq!(load_as_proposed(&loader, words, 2).await?, "id Int64, name String");
     }
     let columns = load_as_proposed(&loader, "bigquery.avro", 2).await?;
-    assert_contains(&columns, &["amount Nullable(Decimal(38, 9))"]);
+    assert_contains(
+        &columns,
+        &[
+            "dt Nullable(DateTime64(6, 'UTC'))",
+            "amount Nullable(Decimal(38, 9))",
+            "huge Nullable(Decimal(76, 38))",
+            "address Tuple(city Nullable(String), zip Nullable(Int64))",
+        ],
+    );
     assert_eq!(
         load_as_proposed(&loader, "int96.parquet lines.*", 3).await?,
         "ts Nullable(DateTime64(6, 'UTC')), id Nullable(Int64), name Nullable(String)"

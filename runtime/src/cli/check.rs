@@ -9,20 +9,23 @@ use rowmill_engine::telemetry::Telemetry;
 use rowmill_pubsub::push;
 use rowmill_rows::sql;
 
-use super::terminal::printable;
+use super::terminal::{confirm, printable};
 use crate::config::Config;
 use crate::dead_letter::open_sinks;
 use crate::services::Services;
-use crate::transform;
+use crate::{exporters, http, transform};
 
 #[derive(Args)]
 pub struct Check {
     /// Check only the config and the module
     #[arg(long, conflicts_with = "apply")]
     offline: bool,
-    /// Run the statements that exactly-once delivery needs
+    /// Show the statements that exactly-once delivery needs, and run them. On a terminal, it asks first
     #[arg(long)]
     apply: bool,
+    /// Do not ask
+    #[arg(long, short, requires = "apply")]
+    yes: bool,
 }
 
 impl Check {
@@ -32,6 +35,8 @@ impl Check {
         Client::new(&config.clickhouse, telemetry.clone())?;
         config.source.encoding()?;
         config.push.as_ref().map(push::Gate::new).transpose()?;
+        http::public_port()?;
+        exporters::check_variables()?;
         passed("config", "valid");
         if let Some(transform) = &config.transform {
             passed(
@@ -45,7 +50,7 @@ impl Check {
         let services = telemetry.briefly(Services::connect(config, &telemetry)).await?;
         telemetry.briefly(check_pubsub(config, &services)).await?;
         if self.apply {
-            apply(config, &services).await?;
+            apply(config, &services, self.yes).await?;
         }
         check_tables(config, &services).await?;
         telemetry.briefly(check_dead_letters(config, &services)).await
@@ -58,9 +63,16 @@ async fn read_tables(config: &Config, services: &Services) -> Result<Catalog> {
     Ok(catalog)
 }
 
-async fn apply(config: &Config, services: &Services) -> Result<()> {
+async fn apply(config: &Config, services: &Services, is_confirmed: bool) -> Result<()> {
     let (catalog, server) = (read_tables(config, services).await?, services.clickhouse.server());
-    for (name, entry) in catalog.current().iter() {
+    let (tables, mut has_changes) = (catalog.current(), false);
+    for (name, entry) in tables.iter() {
+        has_changes |= print_changes(&format!("For {name}, this will run:"), &entry.assessment);
+    }
+    if has_changes && !is_confirmed {
+        ensure!(confirm("Run these statements?").await?, "nothing was changed");
+    }
+    for (name, entry) in tables.iter() {
         for statement in entry.assessment.statements() {
             match server.execute(statement.clone()).await {
                 Ok(()) => passed("applied", statement),
@@ -85,6 +97,11 @@ async fn apply(config: &Config, services: &Services) -> Result<()> {
 async fn check_tables(config: &Config, services: &Services) -> Result<()> {
     let catalog = read_tables(config, services).await?;
     catalog.check_configured_columns()?;
+    services.check_declarer(config, &catalog)?;
+    if config.tables.create {
+        let doubt = doubt(catalog.check_can_manage().await?);
+        passed("tables", format!("will be created as messages declare them{doubt}"));
+    }
     let (mut hint, mut needs_claims) = ("", false);
     for (name, entry) in catalog.current().iter() {
         let assessment = &entry.assessment;
@@ -98,6 +115,7 @@ async fn check_tables(config: &Config, services: &Services) -> Result<()> {
                 if failure.is_none() {
                     passed("guarantee", guarantee(config.delivery, table, assessment));
                     needs_claims |= catalog.needs_claims(assessment);
+                    print_changes("`rowmill check --apply` would run:", assessment);
                 } else if !assessment.for_table.is_empty() || !assessment.for_targets.is_empty() {
                     hint = "\n`rowmill check --apply` runs the ALTER statements.";
                 }
@@ -152,10 +170,12 @@ async fn check_dead_letters(config: &Config, services: &Services) -> Result<()> 
         let client = &services.clickhouse;
         if Definition::find(client.server(), table).await?.is_none() {
             existing.table = None;
-            let doubt = match check_create_grant(client, table).await? {
-                true => "",
-                false => ", if the user may: a server before 24.12 cannot say",
-            };
+            let doubt = doubt(check_create_grant(client, table).await?);
+            ensure!(
+                config.tables.create || client.server().has_database().await?,
+                "the database {} does not exist, so dead_letter.table cannot be created in it",
+                client.database
+            );
             passed(
                 "dead letters",
                 format!("the table {table} will be created at the start{doubt}"),
@@ -178,12 +198,7 @@ async fn check_create_grant(client: &Client, table: &str) -> Result<bool> {
     let table = sql::table(&client.database, table);
     let grant =
         format!("SELECT, INSERT, CREATE TABLE ON {table}, TABLE ENGINE ON ReplacingMergeTree");
-    let answer = grants::has(client.server(), &grant).await?;
-    ensure!(
-        answer != Some(false),
-        "the user may not create dead_letter.table; in ClickHouse, run: GRANT {grant} TO the user"
-    );
-    Ok(answer.is_some())
+    Ok(grants::require(client.server(), &[grant], "create dead_letter.table").await?)
 }
 
 async fn require_permission(
@@ -196,6 +211,19 @@ async fn require_permission(
         bail!("no permission {permission} on {resource}: grant the service account {role} on it");
     }
     Ok(())
+}
+
+fn doubt(are_grants_known: bool) -> &'static str {
+    if are_grants_known { "" } else { ", if the user may: a server before 24.12 cannot say" }
+}
+
+/// Returns whether there are any.
+fn print_changes(heading: &str, assessment: &Assessment) -> bool {
+    let changes = assessment.changes();
+    if !changes.is_empty() {
+        format!("{heading}{changes}").lines().for_each(|line| println!("{}", printable(line)));
+    }
+    !changes.is_empty()
 }
 
 fn print_mapping(table: &Table) {

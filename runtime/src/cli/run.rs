@@ -65,6 +65,7 @@ async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> R
         let services = Services::connect(config, telemetry).await?;
         let settings = config.catalog();
         let catalog = Catalog::open(services.clickhouse.clone(), settings).await?;
+        services.check_declarer(config, &catalog)?;
         let (pipeline, rejected) = Pipeline::new(
             catalog,
             module,

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use rowmill_clickhouse::proposal::create_table;
+use rowmill_clickhouse::Client;
+use rowmill_clickhouse::proposal::Site;
+use rowmill_engine::telemetry::Telemetry;
 use rowmill_files::{Excerpt, Hints, Sample, Samples};
-use rowmill_rows::proposal::{Column, avro_columns};
+use rowmill_rows::proposal::{Column, follow_mapping, proposed_avro_columns};
 
 use super::arguments::SampleFiles;
 use super::terminal::printable;
@@ -19,6 +21,9 @@ pub struct Schema {
     /// The table's name [default: clickhouse.table, or events]
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
+    /// Create the tables on the config's server. A table that exists is never changed
+    #[arg(long)]
+    apply: bool,
     #[command(flatten)]
     samples: SampleFiles,
 }
@@ -27,6 +32,11 @@ impl Schema {
     pub async fn execute(self, config: &Config) -> Result<()> {
         let table = self.table.unwrap_or(config.clickhouse.table.clone());
         let table = if table.is_empty() { "events".into() } else { table };
+        let client = self.apply.then(|| connect(config)).transpose()?;
+        let site = match &client {
+            Some(client) => Site::on_server(client, config.rules()).await?,
+            None => Site::offline(config.rules()),
+        };
         let module = config.transform.as_ref().map(transform::load).transpose()?;
         let is_schema = |path: &&Path| {
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("avsc"))
@@ -34,22 +44,35 @@ impl Schema {
         let configured = config.source.avro_schema.as_deref().filter(|_| module.is_none());
         let schema = self.samples.files.iter().map(Path::new).find(is_schema).or(configured);
         let statements = match schema {
-            Some(file) => vec![create_table(&table, &read_avro_schema(file)?)],
+            Some(file) => {
+                let columns =
+                    follow_mapping(&read_avro_schema(file)?, None, &config.mapping(), true);
+                vec![site.create_table(&table, &columns)]
+            }
             None => {
                 let hints = Hints::for_proposal(module.is_some());
                 let samples = read_first(self.samples.open(config, hints).await?).await?;
-                propose(&samples, module, &table, config, |place, rejection| {
+                propose(&samples, module, &table, config, &site, |place, rejection| {
                     eprintln!("{}", printable(&format!("{place} is left out: {rejection}")));
                 })?
             }
         };
         print!("{}", statements.join("\n"));
+        if let Some(client) = &client {
+            site.apply(client, &statements, |outcome| eprintln!("{}", printable(&outcome))).await?;
+        }
         Ok(())
     }
 }
 
+fn connect(config: &Config) -> Result<Client> {
+    config.require_server().context("--apply needs a server")?;
+    Client::new(&config.clickhouse, Telemetry::unexported())
+}
+
 fn read_avro_schema(file: &Path) -> Result<Vec<Column>> {
-    let read = || avro_columns(std::fs::read_to_string(file)?.trim_start_matches('\u{feff}'));
+    let read =
+        || proposed_avro_columns(std::fs::read_to_string(file)?.trim_start_matches('\u{feff}'));
     read().with_context(|| format!("cannot read {}", file.display()))
 }
 

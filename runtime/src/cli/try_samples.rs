@@ -53,6 +53,7 @@ impl Try {
             None if config.tables.create => Tables::managed(config),
             None => Tables::from_server(config).await?,
         };
+        tables.check_configured_columns(config)?;
         let (mut tables, mapping) = (tables.with_declarations(config), config.mapping());
         let module = config.transform.as_ref().map(transform::load).transpose()?;
         let mut recipe = tables.recipe(&mapping, module)?;

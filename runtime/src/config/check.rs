@@ -78,8 +78,13 @@ impl Config {
         Ok(())
     }
 
-    pub fn require_clickhouse(&self) -> Result<()> {
+    pub fn require_server(&self) -> Result<()> {
         ensure!(!self.clickhouse.url.is_empty(), "{}", not_set("clickhouse.url"));
+        Ok(())
+    }
+
+    pub fn require_clickhouse(&self) -> Result<()> {
+        self.require_server()?;
         ensure!(
             !self.clickhouse.table.is_empty()
                 || (self.tables.create || !self.clickhouse.tables.is_empty())

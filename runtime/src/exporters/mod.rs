@@ -42,20 +42,12 @@ impl Exporters {
         let mut meters = SdkMeterProvider::builder()
             .with_resource(resource.clone())
             .with_reader(scraped.build()?);
-        if exports("METRICS") {
-            let exporter = match grpc_tls("METRICS") {
-                Some(tls) => MetricExporter::builder().with_tonic().with_tls_config(tls).build(),
-                None => MetricExporter::builder().build(),
-            };
-            meters = meters.with_periodic_exporter(exporter.context(BAD_VARIABLES)?);
+        if let Some(exporter) = metric_exporter()? {
+            meters = meters.with_periodic_exporter(exporter);
         }
         let meters = meters.build();
 
-        let exporter = exports("TRACES").then(|| match grpc_tls("TRACES") {
-            Some(tls) => SpanExporter::builder().with_tonic().with_tls_config(tls).build(),
-            None => SpanExporter::builder().build(),
-        });
-        let tracers = exporter.transpose().context(BAD_VARIABLES)?.map(|exporter| {
+        let tracers = span_exporter()?.map(|exporter| {
             SdkTracerProvider::builder()
                 .with_resource(resource)
                 .with_batch_exporter(exporter)
@@ -77,6 +69,28 @@ impl Exporters {
         let spans = spawn_blocking(move || self.tracers.map(|tracers| tracers.shutdown()));
         _ = tokio::time::timeout(patience, async { tokio::join!(metrics, spans) }).await;
     }
+}
+
+/// Fails where [`Exporters::start`] would, and sends nothing.
+pub fn check_variables() -> Result<()> {
+    metric_exporter()?;
+    span_exporter().map(drop)
+}
+
+fn metric_exporter() -> Result<Option<MetricExporter>> {
+    let exporter = exports("METRICS").then(|| match grpc_tls("METRICS") {
+        Some(tls) => MetricExporter::builder().with_tonic().with_tls_config(tls).build(),
+        None => MetricExporter::builder().build(),
+    });
+    exporter.transpose().context(BAD_VARIABLES)
+}
+
+fn span_exporter() -> Result<Option<SpanExporter>> {
+    let exporter = exports("TRACES").then(|| match grpc_tls("TRACES") {
+        Some(tls) => SpanExporter::builder().with_tonic().with_tls_config(tls).build(),
+        None => SpanExporter::builder().build(),
+    });
+    exporter.transpose().context(BAD_VARIABLES)
 }
 
 /// Replicas need ids of their own, or a backend would mix up their counters.

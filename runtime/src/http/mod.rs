@@ -33,10 +33,7 @@ impl Servers {
         push: Option<Router>,
     ) -> Result<Self> {
         let servers = Self::default();
-        let port = std::env::var("PORT").ok().filter(|port| !port.is_empty());
-        let port =
-            port.map(|port| port.parse().context("PORT must be a port number")).transpose()?;
-        if let Some(port) = port.or(push.is_some().then_some(PUSH_PORT)) {
+        if let Some(port) = public_port()?.or(push.is_some().then_some(PUSH_PORT)) {
             let routes = probes::routes(control.clone(), metrics).merge(push.unwrap_or_default());
             servers.serve("http", &[(Ipv4Addr::UNSPECIFIED, port).into()], routes).await?;
         }
@@ -68,6 +65,11 @@ impl Servers {
         self.tasks.close();
         self.tasks.wait().await;
     }
+}
+
+pub fn public_port() -> Result<Option<u16>> {
+    let port = std::env::var("PORT").ok().filter(|port| !port.is_empty());
+    port.map(|port| port.parse().context("PORT must be a port number")).transpose()
 }
 
 #[cfg(test)]

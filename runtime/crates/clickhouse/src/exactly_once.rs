@@ -27,7 +27,7 @@ pub fn is_fence(text: &str) -> bool {
 
 /// A printed CREATE must run on any server, so a setting that the oldest lacks is left to a comment.
 pub fn with_note_on_deletes(create: String) -> String {
-    match create.contains(PROJECTION) {
+    match create.contains(PROJECTION) && !create.contains(REBUILD_ON_DELETE) {
         true => format!(
             "-- After ClickHouse 24.8, DELETE needs the table setting {REBUILD_ON_DELETE}.\n{create}"
         ),

@@ -3,6 +3,7 @@
 use rowmill_engine::failure::{Cause, Failure};
 use rowmill_rows::sql;
 
+use crate::effects;
 use crate::exactly_once::{
     FENCE, FENCE_NAME, IDENTITY_COLUMNS, PROJECTION, REBUILD_ON_DELETE, REPLICATED_WINDOW, WINDOW,
     is_fence,
@@ -32,6 +33,8 @@ pub struct Assessment {
     pub for_targets: Vec<String>,
     /// Statements that keep the check for stored rows cheap.
     pub for_speed: Vec<String>,
+    /// What all those statements change for others.
+    pub effects: Vec<String>,
 }
 
 pub async fn assess(server: Server<'_>, table: &Table) -> Result<Assessment, Failure> {
@@ -52,6 +55,7 @@ pub async fn assess(server: Server<'_>, table: &Table) -> Result<Assessment, Fai
     if !definition.finds_by_publish_time && (table.identity.is_some() || !found.collapses) {
         let has_setting = has_table_setting_for_deletes(server).await?;
         found.for_speed = add_projection(name, is_replacing, has_setting);
+        found.effects.extend(effects::of_projection(name, has_setting));
     }
     Ok(found)
 }
@@ -76,9 +80,14 @@ impl Assessment {
         self.for_table.iter().chain(&self.for_targets).chain(&self.for_speed)
     }
 
+    /// The statements and their effects, as lines that follow a heading. Empty if there are none.
+    pub fn changes(&self) -> String {
+        let heading = if self.effects.is_empty() { "" } else { "\nFor other writers and readers:" };
+        format!("{}{heading}{}", script(self.statements()), bullets(&self.effects))
+    }
+
     pub fn refusal(&self) -> Failure {
-        let obstacles: String = self.obstacles.iter().map(|each| format!("\n  - {each}")).collect();
-        let statements = script(self.statements());
+        let (obstacles, statements) = (bullets(&self.obstacles), self.changes());
         let run = if statements.is_empty() { "" } else { "\nIn ClickHouse, run:" };
         Failure::operator(format!(
             "exactly-once delivery cannot hold:{obstacles}{run}{statements}\n\
@@ -94,7 +103,7 @@ impl Assessment {
             let wanted =
                 IDENTITY_COLUMNS.map(|(column, kind)| format!("{column} {kind}")).join(", ");
             self.obstacles.push(format!("{name} needs the identity columns{why}: {wanted}"));
-            self.for_table.extend(add_identity_columns(table));
+            self.add_identity_columns(table);
         }
         if !is_fence(fence) {
             self.obstacles.push(format!(
@@ -106,6 +115,20 @@ impl Assessment {
             };
             self.for_table
                 .push(format!("ALTER TABLE {name} {drop}ADD CONSTRAINT {FENCE_NAME} {FENCE}"));
+            self.effects.push(effects::of_fence(name, !fence.is_empty()));
+        }
+    }
+
+    fn add_identity_columns(&mut self, table: &Table) {
+        let (name, columns) = (&table.sql_name, &table.definition.columns);
+        let (added, additions): (Vec<_>, Vec<_>) = IDENTITY_COLUMNS
+            .into_iter()
+            .filter(|(column, _)| columns.iter().all(|known| known.name != *column))
+            .map(|(column, kind)| (column, format!("ADD COLUMN {column} {kind}")))
+            .unzip();
+        if !added.is_empty() {
+            self.for_table.push(format!("ALTER TABLE {name} {}", additions.join(", ")));
+            self.effects.extend(effects::of_new_columns(name, columns, &added));
         }
     }
 
@@ -142,6 +165,7 @@ impl Assessment {
                 lacks_window(definition.window_size)
             ));
             self.for_table.push(set_window(name, &definition.engine));
+            self.effects.push(effects::of_window(name));
         }
         Ok(())
     }
@@ -164,6 +188,7 @@ impl Assessment {
             let statement = set_window(name, engine);
             if !self.for_targets.contains(&statement) {
                 self.for_targets.push(statement);
+                self.effects.push(effects::of_window(name));
             }
         }
     }
@@ -174,19 +199,12 @@ pub fn script<'a>(statements: impl IntoIterator<Item = &'a String>) -> String {
     statements.into_iter().map(|each| format!("\n    {each};")).collect()
 }
 
-fn lacks_window(size: u64) -> String {
-    format!("its deduplication window is {size} blocks, and must be at least {SMALLEST_WINDOW}")
+fn bullets(items: &[String]) -> String {
+    items.iter().map(|each| format!("\n  - {each}")).collect()
 }
 
-fn add_identity_columns(table: &Table) -> Option<String> {
-    let is_absent = |(column, _): &&(&str, &str)| {
-        table.definition.columns.iter().all(|known| known.name != *column)
-    };
-    let absent = IDENTITY_COLUMNS.iter().filter(is_absent);
-    let additions: Vec<_> =
-        absent.map(|(column, kind)| format!("ADD COLUMN {column} {kind}")).collect();
-    (!additions.is_empty())
-        .then(|| format!("ALTER TABLE {} {}", table.sql_name, additions.join(", ")))
+fn lacks_window(size: u64) -> String {
+    format!("its deduplication window is {size} blocks, and must be at least {SMALLEST_WINDOW}")
 }
 
 /// In 24.8 a `DELETE` itself says what becomes of projections. Later, its table does.

@@ -6,6 +6,7 @@ mod claims;
 pub mod config;
 pub mod dead_letter;
 mod definition;
+mod effects;
 mod exactly_once;
 pub mod grants;
 pub mod guarantee;

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 use rowmill_rows::decode::Encoding;
 use rowmill_rows::limits::MAX_EXPANDED_BYTES;
 use rowmill_rows::message::{Attributes, Message};
-use rowmill_rows::proposal::{Column, avro_columns};
+use rowmill_rows::proposal::{Column, proposed_avro_columns};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -33,7 +33,7 @@ impl Sample {
     /// Columns for the types that its file declares, if it is Avro or Parquet.
     pub fn declared_columns(&self) -> Result<Option<Vec<Column>>> {
         match &self.message.encoding {
-            Encoding::AvroBinary(schema) => avro_columns(&schema.definition).map(Some),
+            Encoding::AvroBinary(schema) => proposed_avro_columns(&schema.definition).map(Some),
             _ => Ok(self.schema.as_deref().map(arrow_columns)),
         }
     }

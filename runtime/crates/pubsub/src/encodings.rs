@@ -85,6 +85,11 @@ impl Encodings {
         Ok(encodings)
     }
 
+    /// Whether messages may come with a Pub/Sub schema.
+    pub fn has_schema(&self) -> bool {
+        !self.trusted.is_empty()
+    }
+
     /// Waits for as long as the schema service is down.
     pub async fn resolve(&mut self, messages: &mut [Message]) {
         // Empty slices have a made-up address, which makes `memcmp` slow on some processors.

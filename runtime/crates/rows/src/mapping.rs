@@ -11,6 +11,20 @@ pub struct Mapping {
     pub columns: BTreeMap<String, ColumnConfig>,
 }
 
+impl Mapping {
+    /// A `[columns]` entry that no table has is most likely a typing mistake.
+    pub fn check_names(&self, is_written: impl Fn(&str) -> bool) -> anyhow::Result<()> {
+        match self.columns.keys().find(|name| !is_written(name)) {
+            Some(name) => {
+                anyhow::bail!(
+                    "columns.{name} is configured, but no table has such a column to write"
+                )
+            }
+            None => Ok(()),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FieldsConfig {

@@ -56,9 +56,7 @@ impl Catalog {
 
     pub async fn create_database(&self, server: Server<'_>) -> Result<(), Failure> {
         // Asked first, as even IF NOT EXISTS needs a grant.
-        let name = sql::string(&self.rules.database);
-        let query = format!("SELECT 1 FROM system.databases WHERE name = {name}");
-        if self.rules.tables.create && !server.has_rows(query).await? {
+        if self.rules.tables.create && !server.has_database().await? {
             server.execute(self.rules.create_database()).await?;
         }
         Ok(())

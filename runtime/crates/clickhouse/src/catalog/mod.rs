@@ -2,6 +2,7 @@
 
 mod admission;
 mod declared;
+mod foresight;
 mod reading;
 mod store;
 mod tables;
@@ -130,21 +131,16 @@ impl Catalog {
             .try_for_each(|(_, entry)| entry.check())
     }
 
-    /// A `[columns]` entry that no table has is most likely a typing mistake.
+    /// Not where tables are managed, as those may yet gain the columns.
     pub fn check_configured_columns(&self) -> anyhow::Result<()> {
         let tables = self.current();
         let usable = || tables.iter().filter_map(|(_, entry)| entry.table.as_ref());
-        let exists = |name: &String| {
-            usable().any(|table| table.plan.column_names().any(|column| column == name))
-        };
-        match self.mapping.columns.keys().find(|name| !exists(name)) {
-            Some(name) if usable().next().is_some() && !self.rules.tables.create => {
-                anyhow::bail!(
-                    "columns.{name} is configured, but no table has such a column to write"
-                )
-            }
-            _ => Ok(()),
+        if self.rules.tables.create || usable().next().is_none() {
+            return Ok(());
         }
+        self.mapping.check_names(|name| {
+            usable().any(|table| table.plan.column_names().any(|column| column == name))
+        })
     }
 }
 

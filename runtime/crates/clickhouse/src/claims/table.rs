@@ -86,8 +86,11 @@ impl ClaimsTable {
         rules: &Rules,
         data: &Definition,
     ) -> Result<(), Failure> {
-        target(server, rules, data).await?;
         let sql_name = sql_name(server);
+        if target(server, rules, data).await? != sql_name {
+            let to = "create the table of claims on tables.cluster";
+            grants::require(server, &[grants::CLUSTER.into()], to).await?;
+        }
         match grants::has(server, &grant(&sql_name, data)).await? {
             Some(false) => Err(lacks_grant(&sql_name, data)),
             _ => Ok(()),

@@ -141,6 +141,12 @@ impl Server<'_> {
     }
 
     /// Whether queries have this setting. Unlike the version, that also tells of a backport.
+    /// Whether the client's database exists, and the user can see it.
+    pub async fn has_database(self) -> Result<bool, Failure> {
+        let name = rowmill_rows::sql::string(&self.client.database);
+        self.has_rows(format!("SELECT 1 FROM system.databases WHERE name = {name}")).await
+    }
+
     pub async fn has_setting(self, name: &str) -> Result<bool, Failure> {
         Ok(self.profile().await?.heeds(name))
     }

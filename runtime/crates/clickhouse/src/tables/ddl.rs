@@ -15,9 +15,14 @@ impl Rules {
         format!("{}{}", sql::table(&self.database, name), self.on_cluster())
     }
 
-    fn on_cluster(&self) -> String {
+    pub fn on_cluster(&self) -> String {
         let cluster = self.tables.cluster.as_deref();
         cluster.map(|name| format!(" ON CLUSTER {}", sql::name(name))).unwrap_or_default()
+    }
+
+    /// The engine of that family which a table gets.
+    pub fn engine(&self, family: &str) -> String {
+        format!("{}{family}", if self.tables.cluster.is_some() { "Replicated" } else { "" })
     }
 
     pub fn create_database(&self) -> String {
@@ -61,11 +66,10 @@ impl Rules {
             }
             Mode::Truncations => (replacing, VERSION.into()),
         };
-        let replicated = if self.tables.cluster.is_some() { "Replicated" } else { "" };
         let lines = [
             Some(format!("CREATE TABLE IF NOT EXISTS {} (", self.target(name))),
             Some(format!("    {}\n)", elements.join(",\n    "))),
-            Some(format!("ENGINE = {replicated}{engine}")),
+            Some(format!("ENGINE = {}", self.engine(&engine))),
             partition_by.map(|expression| format!("PARTITION BY {expression}")),
             Some(format!("ORDER BY ({order})")),
             ttl.map(|expression| format!("TTL {expression}")),

@@ -51,10 +51,11 @@ impl DryRun {
         self.resolver.found.iter().filter(|(_, table)| table.is_managed())
     }
 
-    pub fn statements(&self) -> Vec<String> {
+    pub fn statements(&self, has_setting_for_deletes: bool) -> Vec<String> {
         let create = |(name, layout): (&String, _)| {
             let overrides = self.overrides[name].clone();
-            let create = self.resolver.rules.create_table(name, layout, overrides, false);
+            let create =
+                self.resolver.rules.create_table(name, layout, overrides, has_setting_for_deletes);
             with_note_on_deletes(create + ";\n")
         };
         self.tables().map(create).collect()
@@ -74,7 +75,7 @@ mod tests {
         rules.tables.create = true;
         let mut dry_run = DryRun::new(rules);
         dry_run.declare(&Declaration::new("t", Mode::Append).key("id", "UInt8"));
-        let statements = dry_run.statements();
+        let statements = dry_run.statements(false);
         let (comment, create) = statements[0].split_once('\n').unwrap();
         assert!(comment.starts_with("--") && comment.contains(REBUILD_ON_DELETE), "{comment}");
         assert!(create.contains(PROJECTION) && !create.contains(REBUILD_ON_DELETE), "{create}");

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use apache_avro::Schema;
 use apache_avro::schema::{Name, NamesRef, RecordSchema, ResolvedSchema};
+use serde_json::{Value, json};
 
 use super::column::{Column, array};
 use crate::types::{Element, Type};
@@ -10,16 +11,56 @@ use crate::types::{Element, Type};
 /// Types that refer to each other can unfold without end. Past this many, values are JSON text.
 const MAX_RECORDS: usize = 1000;
 
+/// For a managed table, which nobody reviews: each column holds every value that the schema allows.
 pub fn avro_columns(definition: &str) -> Result<Vec<Column>> {
-    columns(&Schema::parse_str(definition)?)
+    columns(&Schema::parse_str(definition)?, false)
 }
 
-fn columns(schema: &Schema) -> Result<Vec<Column>> {
+/// For `rowmill schema`, which takes the types that suit queries, and knows BigQuery's.
+pub fn proposed_avro_columns(definition: &str) -> Result<Vec<Column>> {
+    let written: Value = serde_json::from_str(definition)?;
+    let mut standard = written.clone();
+    standardise(&mut standard);
+    // A union cannot have two branches that have become one type.
+    columns(&Schema::parse(standard).or_else(|_| Schema::parse(written))?, true)
+}
+
+/// Puts Avro's own types in the place of BigQuery's DATETIME and BIGNUMERIC.
+fn standardise(schema: &mut Value) {
+    let is_datetime = schema["logicalType"] == "datetime" || schema["sqlType"] == "DATETIME";
+    if schema["type"] == "string" && is_datetime {
+        *schema = json!({ "type": "long", "logicalType": "local-timestamp-micros" });
+    } else if schema["logicalType"] == "decimal" && schema["precision"] == 77 {
+        schema["precision"] = 76.into();
+    }
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(standardise),
+        Value::Object(members) => {
+            // It may no longer be of its field's type.
+            members.remove("default");
+            members.values_mut().for_each(standardise);
+        }
+        _ => {}
+    }
+}
+
+/// A Tuple cannot be NULL, so all its elements are NULL in its place.
+fn with_null_elements(mut kind: Type) -> Type {
+    if let Type::Tuple(elements) = &mut kind {
+        elements.iter_mut().for_each(|it| it.kind = with_null_elements(it.kind.clone()));
+    }
+    kind.with_null(true)
+}
+
+fn columns(schema: &Schema, is_proposal: bool) -> Result<Vec<Column>> {
     let resolved = ResolvedSchema::new(schema)?;
-    let mut types = Types { named: resolved.get_names(), open: Vec::new(), records: 0 };
+    let mut types =
+        Types { named: resolved.get_names(), open: Vec::new(), records: 0, is_proposal };
     match schema {
         Schema::Record(record) => Ok(types.fields(record)),
-        Schema::Array(array) if matches!(*array.items, Schema::Record(_)) => columns(&array.items),
+        Schema::Array(array) if matches!(*array.items, Schema::Record(_)) => {
+            columns(&array.items, is_proposal)
+        }
         _ => bail!("the Avro schema must be a record"),
     }
 }
@@ -29,6 +70,7 @@ struct Types<'a> {
     /// The records that are being unfolded.
     open: Vec<&'a Name>,
     records: usize,
+    is_proposal: bool,
 }
 
 impl<'a> Types<'a> {
@@ -46,6 +88,7 @@ impl<'a> Types<'a> {
 
     fn field(&mut self, schema: &'a Schema) -> Type {
         match self.optional(schema) {
+            (kind, true) if self.is_proposal => with_null_elements(kind),
             // A missing Tuple would be made up of zeros.
             (Type::Tuple(_), true) => Type::JSON,
             (kind, has_null) => kind.with_null(has_null),

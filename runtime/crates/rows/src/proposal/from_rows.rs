@@ -95,6 +95,23 @@ impl Shape {
         self.fields.iter().filter(|(name, _)| !name.is_empty()).map(column).collect()
     }
 
+    /// The type of the field at a path, for a column of this name.
+    pub(super) fn kind_at(&self, keys: &[&str], column: &str) -> Option<Type> {
+        if let Some(items) = &self.items {
+            return Some(Type::Array(items.kind_at(keys, column)?.into()));
+        }
+        let (key, rest) = keys.split_first()?;
+        let field = &self.fields[*self.field_positions.get(*key)?].1;
+        // Either name may say that a number is a time.
+        let kind = match field.kind(key) {
+            _ if !rest.is_empty() => field.kind_at(rest, column)?,
+            time @ Type::DateTime64 { .. } => time,
+            _ => field.kind(column),
+        };
+        let is_optional = kind.is_nullable() || field.values < self.objects;
+        Some(kind.with_null(is_optional))
+    }
+
     fn kind(&self, name: &str) -> Type {
         let (Some(narrowest), Some(widest)) = (self.kinds.first(), self.kinds.last()) else {
             return Type::String;

@@ -1,9 +1,11 @@
 //! Proposes columns for what a pipeline will bring.
 
 mod column;
+mod configured;
 mod from_avro;
 mod from_rows;
 
 pub use column::Column;
-pub use from_avro::avro_columns;
+pub use configured::follow_mapping;
+pub use from_avro::{avro_columns, proposed_avro_columns};
 pub use from_rows::Shape;

@@ -1,0 +1,89 @@
+//! Gives proposed columns the names and types that `[columns]` and `[fields]` ask for.
+
+use super::column::Column;
+use super::from_rows::Shape;
+use crate::mapping::{ColumnConfig, EpochUnit, FieldPath, Mapping};
+use crate::types::Type;
+
+/// `shape` is that of the table's samples, if they gave the columns. Only the main table gets a
+/// configured column whose field is nowhere to be seen.
+pub fn follow_mapping(
+    found: &[Column],
+    shape: Option<&Shape>,
+    mapping: &Mapping,
+    is_main: bool,
+) -> Vec<Column> {
+    let mut columns = found.to_vec();
+    let mut configured = Vec::new();
+    for (name, config) in &mapping.columns {
+        let keys = config.path.as_ref().map_or(vec![name.as_str()], FieldPath::keys);
+        let seen = kind_at(found, &keys).filter(|_| config.path.is_none() || shape.is_none());
+        let seen = seen.or_else(|| shape?.kind_at(&keys, name)).or_else(|| kind_at(found, &keys));
+        let kind = match seen.filter(|_| config.attribute.is_none()) {
+            Some(kind) => kind,
+            None if is_main || config.attribute.is_some() => Type::String.with_null(true),
+            None => continue,
+        };
+        // A field that is stored under another name needs no column of its own.
+        if let [field] = keys[..]
+            && !mapping.columns.contains_key(field)
+            && let Some((old, _)) = columns.iter_mut().find(|(known, _)| known == field)
+            && found.iter().all(|(known, _)| known != name)
+        {
+            old.clone_from(name);
+        }
+        configured.push((name.clone(), as_time(kind, config)));
+    }
+    configured.extend(mapping.fields.keep_unknown_in.clone().map(|name| (name, Type::String)));
+    for (name, kind) in configured {
+        match columns.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, known)) => *known = kind,
+            None => columns.push((name, kind)),
+        }
+    }
+    columns
+}
+
+fn kind_at(columns: &[Column], keys: &[&str]) -> Option<Type> {
+    let (first, rest) = keys.split_first()?;
+    let (_, kind) = columns.iter().find(|(name, _)| name == first)?;
+    inside(kind, rest)
+}
+
+fn inside(kind: &Type, keys: &[&str]) -> Option<Type> {
+    let Some((key, rest)) = keys.split_first() else { return Some(kind.clone()) };
+    match kind {
+        Type::Tuple(elements) => {
+            inside(&elements.iter().find(|it| it.name.as_deref() == Some(key))?.kind, rest)
+        }
+        Type::Map(_, values) => Some(inside(values, rest)?.with_null(true)),
+        Type::Array(items) => Some(Type::Array(inside(items, keys)?.into())),
+        _ => None,
+    }
+}
+
+/// A column with a unit or a format holds times.
+fn as_time(kind: Type, config: &ColumnConfig) -> Type {
+    if let Type::Array(items) = kind {
+        return Type::Array(as_time(*items, config).into());
+    }
+    // What follows each `%`, past its flags and width.
+    let has = |letters: &str| {
+        let parts = config.time_format.iter().flat_map(|format| format.split('%').skip(1));
+        parts
+            .filter_map(|it| it.chars().find(char::is_ascii_alphabetic))
+            .any(|it| letters.contains(it))
+    };
+    let time = match config.epoch_unit {
+        _ if kind.is_container() => return kind,
+        Some(EpochUnit::Nanos) => Type::utc(9),
+        _ if has("N") => Type::utc(9),
+        Some(EpochUnit::Micros) => Type::utc(6),
+        _ if has("f") => Type::utc(6),
+        Some(EpochUnit::Seconds | EpochUnit::Millis) => Type::utc(3),
+        _ if has("HIklRTXcrs") => Type::utc(3),
+        None if config.time_format.is_none() => return kind,
+        _ => Type::Date32,
+    };
+    time.with_null(kind.is_nullable())
+}
