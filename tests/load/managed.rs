@@ -6,7 +6,7 @@ use super::Loader;
 use crate::support::{Result, Stack, transform};
 
 /// A line of Debezium's for the table `events`, which has a column for each field of `row`.
-fn change(position: u64, row: serde_json::Value) -> String {
+pub fn change(position: u64, row: serde_json::Value) -> String {
     let names = row.as_object().into_iter().flat_map(|row| row.keys());
     let columns: Vec<_> = names
         .map(|name| json!({ "field": name, "type": "int32", "optional": name != "id" }))

@@ -2,11 +2,15 @@
 
 mod cloud_storage;
 mod csv;
+mod dry_run;
 mod formats;
+mod grown;
 mod managed;
 mod modes;
 mod proposed;
+mod rejects;
 mod sources;
+mod swaps;
 
 use std::path::PathBuf;
 use std::process::Stdio;

@@ -110,7 +110,9 @@ async fn objects_are_known_by_their_version() -> Result<()> {
     put("/day=1/b.jsonl.gz", gzip(numbered(5021..=5030))?).await?;
     load("s3://exports/day=?/*.gz").await?.expect([10, 10, 0, 0, 0]);
     load("gs://exports/**/d.jsonl").await?.expect([3, 3, 0, 0, 0]);
+    put("/day=1/deeper/d.jsonl", numbered(6000..6005).into()).await?;
+    load("gs://exports/**/d.jsonl").await?.expect([5, 2, 3, 0, 0]);
     load("s3://exports/missing").await?.failed("cannot read s3://exports/missing");
-    assert_eq!(loader.sql("SELECT count(), uniqExact(id) FROM events").await?, "5033\t5033");
+    assert_eq!(loader.sql("SELECT count(), uniqExact(id) FROM events").await?, "5035\t5035");
     Ok(())
 }

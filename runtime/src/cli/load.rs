@@ -21,6 +21,7 @@ pub async fn load(load: Load, config: Config) -> Result<ExitCode> {
     )?;
     let progress = ProgressBar::no_length().with_style(style);
     progress.enable_steady_tick(Duration::from_millis(250));
+    let is_dry = load.dry_run;
     let summary = load.run(config, &progress, &stop_on_signal()?).await;
     progress.finish_and_clear();
 
@@ -30,8 +31,17 @@ pub async fn load(load: Load, config: Config) -> Result<ExitCode> {
     println!("rows already there  {held_rows}");
     println!("records dropped     {dropped}");
     println!("records rejected    {}", rejects.count);
+    if is_dry {
+        println!("\nThis was a dry run: it shows what a load would do, and nothing was changed.");
+    }
     if rejects.count > 0 {
-        println!("\nThe rejected records are in {}. The first:", printable(&rejects.kept_in));
+        match is_dry {
+            true => println!("The first rejected records:"),
+            false => println!(
+                "\nThe rejected records are in {}. The first:",
+                printable(&rejects.kept_in)
+            ),
+        }
         rejects.examples.iter().for_each(|example| println!("  {}", printable(example)));
     }
     // The reason may quote a file's name or its header.

@@ -1,13 +1,12 @@
 //! Sends bad records to the configured dead letters, or else to a file.
 
-use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 use rowmill_clickhouse::Client;
+use rowmill_clickhouse::load::kept_letters;
+use rowmill_engine::chunk::extract;
 use rowmill_engine::dead_letter::{DeadLetters, RejectedChunk};
 use rowmill_files::{identity, is_text};
 use rowmill_rows::decode::{Documents, Encoding, Payload, Reader};
@@ -15,19 +14,22 @@ use rowmill_rows::message::Message;
 use rowmill_rows::rejection::{Checked, Rejection};
 use tokio::sync::mpsc;
 
+use super::rejects_file::RejectsFile;
 use crate::config::Config;
 use crate::dead_letter::open_sinks;
 
 const EXAMPLES: usize = 5;
-const DEFAULT_NAME: &str = "rejects-%Y%m%dT%H%M%SZ.jsonl";
 
 pub enum Rejects {
     DeadLetters {
         sender: DeadLetters,
         place: String,
+        /// It knows which records were sent before.
+        table: Option<(Arc<Client>, String)>,
     },
-    /// Made when the first record is rejected, and added to if it exists.
-    File(PathBuf),
+    File(RejectsFile),
+    /// In a dry run.
+    Nowhere,
 }
 
 #[derive(Default)]
@@ -39,14 +41,6 @@ pub struct RejectsSummary {
     pub kept_in: String,
 }
 
-/// Whether a load wrote the file, or this one would. `*.jsonl` takes it in on a second run.
-pub fn is_rejects_file(path: &Path, named: Option<&Path>) -> bool {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    let real = |path: &Path| path.canonicalize().ok();
-    jiff::civil::DateTime::strptime(DEFAULT_NAME, name).is_ok()
-        || named.and_then(real).is_some_and(|named| real(path) == Some(named))
-}
-
 impl Rejects {
     pub async fn open(
         file: Option<PathBuf>,
@@ -56,17 +50,19 @@ impl Rejects {
         let (topic, table) =
             (config.dead_letter.topic.as_deref(), config.dead_letter.table.as_deref());
         let place = match (file, table, topic) {
-            (Some(file), ..) => return Ok(Self::File(file)),
-            (None, None, None) => {
-                return Ok(Self::File(Timestamp::now().strftime(DEFAULT_NAME).to_string().into()));
+            (file @ Some(_), ..) | (file, None, None) => {
+                return Ok(Self::File(RejectsFile::new(file)));
             }
             (None, Some(table), _) => format!("the dead-letter table {table}"),
             (None, None, Some(topic)) => format!("the dead-letter topic {topic}"),
         };
         let telemetry = client.telemetry.clone();
         let pubsub = async || rowmill_pubsub::Client::new(&config.source.endpoint, telemetry);
-        let sender = open_sinks(&config.dead_letter, client, pubsub).await?;
-        Ok(Self::DeadLetters { sender, place })
+        let mut sender = open_sinks(&config.dead_letter, client, pubsub).await?;
+        // The table is written last, so that what it has is on the topic too.
+        sender.sinks.reverse();
+        let table = table.map(|name| (client.clone(), name.to_owned()));
+        Ok(Self::DeadLetters { sender, place, table })
     }
 
     pub async fn keep_all(
@@ -75,7 +71,7 @@ impl Rejects {
     ) -> Result<RejectsSummary> {
         let mut summary = RejectsSummary::default();
         match self {
-            Self::DeadLetters { sender: dead_letters, place } => {
+            Self::DeadLetters { sender: dead_letters, place, table } => {
                 summary.kept_in = format!(
                     "{place}. `dlq replay` leaves them alone: mend the cause, and run the load again"
                 );
@@ -84,6 +80,13 @@ impl Rejects {
                 let pass_on = async move {
                     while let Some(mut rejected) = queue.recv().await {
                         summary.add(&rejected);
+                        if let Some((client, table)) = &table {
+                            let RejectedChunk { chunk, rejections, .. } = &mut rejected;
+                            let kept =
+                                kept_letters(client, table, &chunk.messages, rejections).await?;
+                            chunk.take(&kept).receipt.ack();
+                            extract(rejections, &kept);
+                        }
                         // Without its file's header or schema, a record could not be read again.
                         for message in &mut rejected.chunk.messages {
                             if let Some(json) = to_json(message) {
@@ -92,21 +95,23 @@ impl Rejects {
                         }
                         _ = sender.send(rejected);
                     }
+                    anyhow::Ok(())
                 };
-                tokio::join!(pass_on, dead_letters.send_all(letters));
+                tokio::join!(pass_on, dead_letters.send_all(letters)).0?;
             }
-            Self::File(path) => {
-                summary.kept_in = path.display().to_string();
+            Self::File(mut file) => {
                 while let Some(rejected) = queue.recv().await {
                     summary.add(&rejected);
-                    let lines: String = each(&rejected)
-                        .map(|(message, rejection)| {
-                            entry(&rejected.chunk.origin.name, message, rejection)
-                        })
-                        .collect();
-                    let file = File::options().create(true).append(true).open(&path);
-                    file.and_then(|mut file| file.write_all(lines.as_bytes()))
-                        .with_context(|| format!("cannot write rejected records to {}; name another file with --rejects", path.display()))?;
+                    let name = &rejected.chunk.origin.name;
+                    file.add(each(&rejected).map(|(message, why)| entry(name, message, why)))
+                        .with_context(|| format!("cannot write rejected records to {}; name another file with --rejects", file.path().display()))?;
+                }
+                let used = file.used.iter().map(|path| path.display().to_string());
+                summary.kept_in = Vec::from_iter(used).join(" and ");
+            }
+            Self::Nowhere => {
+                while let Some(rejected) = queue.recv().await {
+                    summary.add(&rejected);
                 }
             }
         }
@@ -138,18 +143,18 @@ fn place(message: &Message) -> (&'static str, u64) {
 }
 
 /// One line of the rejects file.
-fn entry(file: &str, message: &Message, rejection: &Rejection) -> String {
+fn entry(file: &str, message: &Message, rejection: &Rejection) -> serde_json::Value {
     let (unit, number) = place(message);
     let json = if is_text(&message.encoding) { None } else { to_json(message) };
-    let entry = serde_json::json!({
+    serde_json::json!({
         "file": file,
         unit: number,
+        "id": String::from_utf8_lossy(&message.id),
         "stage": rejection.stage.name(),
         "column": rejection.column,
         "reason": rejection.to_string(),
         "data": String::from_utf8_lossy(json.as_deref().unwrap_or(&message.data)),
-    });
-    format!("{entry}\n")
+    })
 }
 
 /// `None` for a record that is JSON already, or cannot be read.

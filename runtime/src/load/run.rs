@@ -7,16 +7,17 @@ use std::sync::atomic::Ordering;
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::ProgressBar;
 use rowmill_clickhouse::config::{Delivery, TablesConfig};
-use rowmill_clickhouse::load::{SideTable, Target, check_ttl};
+use rowmill_clickhouse::load::{SideTable, Target, check_ttl, loaded_files};
 use rowmill_clickhouse::{Catalog, Client, Definition};
 use rowmill_engine::pipeline::Pipeline;
 use rowmill_engine::telemetry::Telemetry;
-use rowmill_files::{Feed, FormatOptions, Hints, RowCounts, Unreadable, sources};
+use rowmill_files::{Feed, FormatOptions, Hints, LoadedFiles, RowCounts, Unreadable, sources};
 use rowmill_sandbox::CurrentModule;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::rejects::{Rejects, RejectsSummary, is_rejects_file};
+use super::rejects::{Rejects, RejectsSummary};
+use super::rejects_file::is_rejects_file;
 use crate::config::Config;
 use crate::transform;
 
@@ -28,6 +29,9 @@ pub struct Load {
     /// What becomes of the rows that the table has
     #[arg(long, default_value = "append")]
     mode: Mode,
+    /// Read and convert everything, report what would happen, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
     /// Add bad records to this file [default: the config's dead letters, else rejects-TIME.jsonl]
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
@@ -53,6 +57,12 @@ enum Mode {
     Upsert,
 }
 
+impl Mode {
+    fn replaces(self) -> bool {
+        matches!(self, Self::Replace | Self::ReplacePartitions)
+    }
+}
+
 /// What became of the records, whether or not the load got to its end.
 pub struct Summary {
     pub read: u64,
@@ -64,6 +74,20 @@ pub struct Summary {
     pub outcome: Result<()>,
 }
 
+impl Summary {
+    /// Fails unless the rows are fit to replace a table's.
+    fn check_complete(&mut self, max_rejected: u64, is_empty: bool) -> Result<()> {
+        std::mem::replace(&mut self.outcome, Ok(()))?;
+        let rejected = self.rejects.count;
+        ensure!(
+            rejected <= max_rejected,
+            "records were rejected; to replace it without them, give --max-rejected {rejected}"
+        );
+        ensure!(!is_empty, "the sources gave no rows");
+        Ok(())
+    }
+}
+
 impl Load {
     /// A load that `stop` ends can be run again like one that was killed.
     pub async fn run(
@@ -73,12 +97,31 @@ impl Load {
         stop: &CancellationToken,
     ) -> Result<Summary> {
         config.require_clickhouse()?;
-        let (mode, max_rejected) = (self.mode, self.max_rejected);
+        let Self { mode, max_rejected, dry_run, .. } = self;
         let client = Arc::new(Client::new(&config.clickhouse, Telemetry::unexported())?);
         let prepared = stop.run_until_cancelled(self.prepare(&config, &client, progress)).await;
         let (feed, rejects, side) = prepared.context(STOPPED)??;
+        if dry_run {
+            let table = config.clickhouse.table.clone();
+            if mode.replaces() {
+                redirect(&mut config, &table);
+            }
+            let catalog = Catalog::open_dry(client.clone(), config.catalog(), mode.replaces());
+            let copied = copy(&config, &client, catalog, feed, rejects);
+            let mut summary = stop.run_until_cancelled(copied).await.context(STOPPED)??;
+            if mode.replaces() {
+                let complete = summary.check_complete(max_rejected, summary.stored_rows == 0);
+                summary.outcome =
+                    complete.with_context(|| format!("{table} would not be replaced"));
+            }
+            return Ok(summary);
+        }
+        let store = async |config: &Config| {
+            let catalog = Catalog::open(client.clone(), config.catalog());
+            stop.run_until_cancelled(copy(config, &client, catalog, feed, rejects)).await
+        };
         let Some(side) = side else {
-            let copied = stop.run_until_cancelled(copy(&config, client, feed, rejects)).await;
+            let copied = store(&config).await;
             let mut summary = copied.context(STOPPED)??;
             summary.outcome = summary.outcome.map_err(warn_of_partial_file);
             return Ok(summary);
@@ -87,16 +130,9 @@ impl Load {
         let table = redirect(&mut config, &side.name);
         let unchanged = || format!("{table} is unchanged");
         let replace = async {
-            let copied = stop.run_until_cancelled(copy(&config, client, feed, rejects)).await;
+            let copied = store(&config).await;
             let mut summary = copied.context(STOPPED).flatten().with_context(unchanged)?;
-            let is_empty = side.is_empty().await?;
-            let complete = summary.outcome.and_then(|()| {
-                let rejected = summary.rejects.count;
-                ensure!(rejected <= max_rejected, "records were rejected; to replace it without them, give --max-rejected {rejected}");
-                ensure!(!is_empty, "the sources gave no rows");
-                Ok(())
-            });
-            summary.outcome = match complete {
+            summary.outcome = match summary.check_complete(max_rejected, side.is_empty().await?) {
                 Ok(()) => side.swap_in(mode == Mode::ReplacePartitions).await,
                 failed => failed.with_context(unchanged),
             };
@@ -124,7 +160,7 @@ impl Load {
         if let Some(total) = sources.iter().map(|source| source.size).sum() {
             progress.set_length(total);
         }
-        let replaces = matches!(self.mode, Mode::Replace | Mode::ReplacePartitions);
+        let replaces = self.mode.replaces();
         ensure!(
             !replaces || config.clickhouse.tables.is_empty() && !config.clickhouse.table.is_empty(),
             "only one table can be replaced: name it in clickhouse.table, and leave clickhouse.tables out"
@@ -137,20 +173,31 @@ impl Load {
 
         let default = &config.clickhouse.table;
         let patterns = config.clickhouse.table_patterns();
-        let definitions = client
+        let mut definitions = client
             .telemetry
             .patiently("reach ClickHouse", || Definition::fetch(client.server(), &patterns))
             .await?;
         let tables = definitions.iter().map(|it| (&*it.name, &*it.columns, &it.calendar));
         let hints = Hints::new(tables, default, &config.mapping(), config.transform.is_some());
-        let rejects = Rejects::open(self.rejects, config, client).await?;
+        let rejects = match self.dry_run {
+            true => Rejects::Nowhere,
+            false => Rejects::open(self.rejects, config, client).await?,
+        };
 
-        let mut side = None;
-        let is_target = |table: &Definition| {
+        definitions.retain(|table| {
             !table.engine.ends_with("View")
                 && Some(&table.name) != config.dead_letter.table.as_ref()
+        });
+        ensure!(
+            !replaces || !definitions.is_empty(),
+            "the table {default} does not exist, or the user has no grant on it, so it cannot be replaced"
+        );
+        let loaded = match replaces {
+            true => LoadedFiles::default(),
+            false => LoadedFiles::new(loaded_files(client, &definitions, &config.rules()).await?),
         };
-        for definition in definitions.into_iter().filter(is_target) {
+        let mut side = None;
+        for definition in definitions {
             let target = Target::read(client.clone(), definition).await?;
             target.check_ttl()?;
             match self.mode {
@@ -159,17 +206,14 @@ impl Load {
                 Mode::Replace => target.check_replaceable(false)?,
                 Mode::ReplacePartitions => target.check_replaceable(true)?,
             }
-            if replaces {
+            if replaces && !self.dry_run {
                 side = Some(target.make_side_table().await?);
             }
         }
-        ensure!(
-            !replaces || side.is_some(),
-            "the table {default} does not exist, or the user has no grant on it, so it cannot be replaced"
-        );
         let feed = Feed {
             sources,
             stream_id: self.stream_id,
+            loaded,
             formats: self.formats,
             hints,
             progress: progress.clone(),
@@ -198,14 +242,15 @@ const STOPPED: &str = "the load was stopped, and can be run again";
 
 async fn copy(
     config: &Config,
-    client: Arc<Client>,
+    client: &Client,
+    catalog: impl Future<Output = Result<Catalog>>,
     feed: Feed,
     rejects: Rejects,
 ) -> Result<Summary> {
     let module = config.transform.as_ref().map(transform::load).transpose()?;
     let (budget, counts) = (config.budget(), Arc::<RowCounts>::default());
     let (module, telemetry) = (CurrentModule::new(module), client.telemetry.clone());
-    let catalog = Catalog::open(client, config.catalog()).await?;
+    let catalog = catalog.await?;
     let (pipeline, rejected) =
         Pipeline::new(catalog, module, config.flush, budget.clone(), telemetry.clone())?;
     let (chunks, input) = mpsc::channel(1);

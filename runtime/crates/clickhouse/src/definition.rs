@@ -52,7 +52,29 @@ pub const WINDOW_SIZE: &str = r"toUInt64(multiIf(
 /// An SQL expression on `system.tables`: the database and name of each view that the table feeds.
 pub const VIEWS: &str = "arraySort(arrayZip(dependencies_database, dependencies_table))";
 
+/// SQL expressions for the fields of a [`Calendar`].
+pub const CALENDAR: &str =
+    "timezone() AS server_zone, toBool(toYear(toDate32OrZero('9999-01-01')) = 9999) AS wide";
+
 impl Definition {
+    /// For a table that does not exist, and so holds no rows.
+    pub fn unmade(name: &str, calendar: Calendar) -> Self {
+        Self {
+            name: name.into(),
+            engine: "Null".into(),
+            deduplicates: false,
+            window_size: 0,
+            fence: String::new(),
+            has_quorum: false,
+            finds_by_publish_time: false,
+            views: Vec::new(),
+            columns: Vec::new(),
+            key: Vec::new(),
+            comment: String::new(),
+            calendar,
+        }
+    }
+
     /// The tables whose names match any of `patterns`, in which `*` stands for any characters.
     /// The table of claims matches only its own name.
     pub async fn fetch(server: Server<'_>, patterns: &[String]) -> Result<Vec<Self>, Failure> {
@@ -77,7 +99,7 @@ impl Definition {
                 toBool(toString(getSetting('insert_quorum')) NOT IN ('0', '1')) AS has_quorum,
                 toBool(match(create_table_query, 'ORDER BY \\(?`?_publish_time\\b')) AS finds_by_publish_time,
                 {VIEWS} AS views,
-                timezone() AS server_zone, toBool(toYear(toDate32OrZero('9999-01-01')) = 9999) AS wide
+                {CALENDAR}
             FROM system.tables WHERE database = {database} AND ({})",
             matches("name"),
         );

@@ -15,8 +15,10 @@ use tokio::task::JoinHandle;
 
 use crate::formats::{Cutter, FormatOptions};
 use crate::hints::Hints;
-use crate::identity::FileIdentity;
+use crate::identity::Identities;
+use crate::prefixes::LoadedFiles;
 use crate::sources::Source;
+use crate::versions;
 
 /// The most records in a chunk. An Avro block may have far more.
 const CHUNK_MESSAGES: usize = 4096;
@@ -24,6 +26,7 @@ const CHUNK_MESSAGES: usize = 4096;
 pub struct Feed {
     pub sources: Vec<Source>,
     pub stream_id: Option<String>,
+    pub loaded: LoadedFiles,
     pub formats: FormatOptions,
     pub hints: Hints,
     pub progress: ProgressBar,
@@ -57,7 +60,7 @@ impl Receipt for Counted {
 /// Records that are being cut, on any core.
 struct Cutting {
     origin: Arc<Origin>,
-    identity: FileIdentity,
+    identity: Arc<Identities>,
     messages: JoinHandle<Result<Vec<Message>>>,
 }
 
@@ -81,7 +84,7 @@ impl Feed {
         let (sender, mut cuttings) = mpsc::channel(std::thread::available_parallelism()?.get());
         let runtime = Handle::current();
         let reader = tokio::task::spawn_blocking(move || self.read_all(&runtime, &sender));
-        let mut begun: Option<(Arc<Origin>, FileIdentity)> = None;
+        let mut begun: Option<(Arc<Origin>, Arc<Identities>)> = None;
         let failure = loop {
             let Some(Cutting { origin, identity, messages }) = cuttings.recv().await else {
                 break reader.await?.err();
@@ -96,7 +99,7 @@ impl Feed {
                 let chunk =
                     Chunk::new(messages, Box::new(Counted(counts.clone())), origin.clone(), budget);
                 chunks.send(chunk).await.map_err(|_| anyhow!("the pipeline has ended"))?;
-                begun = Some((origin.clone(), identity));
+                begun = Some((origin.clone(), identity.clone()));
             }
         };
         let Some((name, error)) = failure else { return Ok(()) };
@@ -116,10 +119,10 @@ impl Feed {
             (Cutter { options, hints, payloads: None, progress }, HashMap::new());
         for source @ Source { name, .. } in &self.sources {
             let mut read = || {
-                let (mut opened, fingerprint) =
-                    source.open_with_fingerprint(self.stream_id.as_deref(), runtime)?;
+                let (mut opened, identity) =
+                    versions::open(source, self.stream_id.as_deref(), &self.loaded, runtime)?;
                 opened.input = Box::new(progress.wrap_read(opened.input));
-                if let Some(first) = seen.insert(fingerprint, name) {
+                if let Some(first) = seen.insert(identity.fingerprint, name) {
                     tracing::warn!(
                         file = name,
                         same_as = first,
@@ -128,11 +131,12 @@ impl Feed {
                     progress.inc(source.size.unwrap_or(0));
                     return Ok(());
                 }
-                let identity = FileIdentity::new(fingerprint);
+                let identity = Arc::new(identity);
                 let origin =
                     Arc::new(Origin { name: name.clone(), order: Order::Whole, window: None });
                 cutter.cut(name, opened, &mut |job| {
-                    let messages = runtime.spawn_blocking(move || Ok(identity.messages(job()?)));
+                    let (identity, ids) = (identity.clone(), identity.clone());
+                    let messages = runtime.spawn_blocking(move || Ok(ids.messages(job()?)));
                     let cutting = Cutting { origin: origin.clone(), identity, messages };
                     cuttings.blocking_send(cutting).ok().context("the load has stopped")
                 })

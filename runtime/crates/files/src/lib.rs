@@ -1,7 +1,8 @@
 //! Files and objects as a source of messages: the one reader behind `load`, `try` and `schema`.
 //!
-//! `sources` opens each file, and `formats` cuts it into `records`. For a load, `identity` makes
-//! those messages and `feed` gives them to the pipeline. For a trial, `samples` does both.
+//! `sources` opens each file, and `formats` cuts it into `records`. For a load, `versions` finds
+//! what was loaded of it before, `identity` makes the records messages, and `feed` gives those to
+//! the pipeline. For a trial, `samples` does that.
 
 mod causes;
 mod cloud_storage;
@@ -11,13 +12,16 @@ mod formats;
 mod hints;
 pub mod identity;
 mod objects;
+mod prefixes;
 mod records;
 mod samples;
 pub mod sources;
+mod versions;
 mod window;
 
 pub use feed::{Feed, RowCounts, Unreadable};
 pub use formats::{FormatOptions, Payloads};
 pub use hints::Hints;
+pub use prefixes::LoadedFiles;
 pub use records::is_text;
 pub use samples::{Excerpt, Sample, SampleReader, Samples};

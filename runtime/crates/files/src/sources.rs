@@ -7,9 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::runtime::Handle;
-use twox_hash::XxHash3_128;
 
-use crate::fingerprint::fingerprint;
 use crate::objects::{self, Object};
 use crate::window::Input;
 
@@ -102,31 +100,15 @@ impl Source {
         Ok(Opened { input, file: None, may_be_cut: false })
     }
 
-    /// The fingerprint is the same for the same content, or the same version of an object. A stream
-    /// is first copied to disk to take it, unless `stream_id` stands for the stream.
-    pub fn open_with_fingerprint(
-        &self,
-        stream_id: Option<&str>,
-        runtime: &Handle,
-    ) -> Result<(Opened, u128)> {
-        let of_name = |name: &str| XxHash3_128::oneshot(name.as_bytes());
-        let opened = self.open(runtime)?;
-        if let Place::Object(object) = &self.place {
-            return Ok((opened, of_name(&object.version())));
+    pub(crate) fn object(&self) -> Option<&Object> {
+        match &self.place {
+            Place::Object(object) => Some(object),
+            _ => None,
         }
-        let file = match (opened.file, stream_id) {
-            (Some(file), _) => file.file,
-            (None, None) => spool(opened.input)?,
-            (None, Some(id)) => {
-                let opened = Opened { input: opened.input, file: None, may_be_cut: true };
-                return Ok((opened, of_name(id)));
-            }
-        };
-        Ok((open_file(file.try_clone()?)?, fingerprint(&file)?))
     }
 }
 
-fn open_file(file: File) -> Result<Opened> {
+pub(crate) fn open_file(file: File) -> Result<Opened> {
     let file = Unchanged::from_now(file)?;
     let input = Box::new(Unchanged { file: file.file.try_clone()?, ..file });
     Ok(Opened { input, file: Some(file), may_be_cut: false })

@@ -7,6 +7,7 @@ use rowmill_engine::mill::Behaviour;
 use tokio::time::Instant;
 
 use super::Catalog;
+use super::dry::Dry;
 use super::tables::Entry;
 use crate::claims::ClaimsTable;
 use crate::config::Delivery;
@@ -25,6 +26,9 @@ impl Catalog {
         definition: Definition,
         before: Option<&Arc<Entry>>,
     ) -> Result<Arc<Entry>, Failure> {
+        if self.dry.as_ref().is_some_and(|dry| dry.is_imagined(&definition.name)) {
+            return Dry::admit_imagined(self, server, definition).map(Arc::new);
+        }
         let started = Instant::now();
         let same = before.filter(|entry| entry.definition.as_ref() == Some(&definition));
         let mut entry = Entry::new(Some(definition.clone()));
@@ -46,7 +50,8 @@ impl Catalog {
             }
         }
         if let Some(table) = &entry.table {
-            entry.behaviour = self.behaviour(table, &entry.assessment);
+            let real = self.behaviour(table, &entry.assessment);
+            entry.behaviour = self.dry.as_ref().map_or(real, |dry| dry.behaviour(real));
         }
         (entry.assessed, entry.took) = (Instant::now(), started.elapsed());
         if self.may_change

@@ -39,15 +39,18 @@ impl Catalog {
     ) -> Result<Resolver, Failure> {
         let watched = self.watched.lock().unwrap().clone();
         let names: Vec<_> = watched.iter().flat_map(|base| family(base)).collect();
-        let found = Definition::fetch(server, &names).await?;
+        let mut found = Definition::fetch(server, &names).await?;
         self.rejected.lock().unwrap().retain(RejectedDeclaration::is_recent);
-        let resolver = Resolver {
+        let mut resolver = Resolver {
             rejected: self.rejected.lock().unwrap().clone(),
             rules: self.rules.clone(),
             watched,
             found: found.iter().map(|table| (table.name.clone(), layout_of(table))).collect(),
             listed: listed.iter().map(|table| table.name.clone()).collect(),
         };
+        if let Some(dry) = &self.dry {
+            dry.overlay(server, &mut found, &mut resolver).await?;
+        }
         // The later reading stands, so that the plans and the resolver agree.
         listed.retain(|table| !resolver.found.contains_key(&table.name));
         listed.extend(found.into_iter().filter(|table| resolver.may_write(&table.name)));
@@ -56,7 +59,7 @@ impl Catalog {
 
     pub async fn create_database(&self, server: Server<'_>) -> Result<(), Failure> {
         // Asked first, as even IF NOT EXISTS needs a grant.
-        if self.rules.tables.create && !server.has_database().await? {
+        if self.rules.tables.create && self.dry.is_none() && !server.has_database().await? {
             server.execute(self.rules.create_database()).await?;
         }
         Ok(())
@@ -133,6 +136,10 @@ impl Catalog {
         declaration: &Arc<Declaration>,
         need: &Need,
     ) -> Result<Met, Failure> {
+        if let Some(dry) = &self.dry {
+            dry.imagine(tables, declaration, need);
+            return Ok(Met::Done);
+        }
         let Err(failure) = meet(server, tables, declaration, need).await else {
             return Ok(Met::Done);
         };

@@ -3,6 +3,7 @@
 mod admission;
 mod declared;
 mod foresight;
+mod dry;
 mod reading;
 mod store;
 mod tables;
@@ -16,6 +17,7 @@ use rowmill_rows::mapping::Mapping;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use self::dry::Dry;
 use self::tables::Tables;
 use crate::claims::ClaimsTable;
 use crate::config::Delivery;
@@ -40,6 +42,8 @@ pub struct Catalog {
     delivery: Delivery,
     /// Whether a reading may create the table of claims, and alter managed tables.
     may_change: bool,
+    /// Set if even inserts are to change nothing.
+    dry: Option<Dry>,
     /// The base names of the tables that were declared so far.
     watched: Mutex<BTreeSet<String>>,
     rejected: Mutex<Vec<RejectedDeclaration>>,
@@ -71,6 +75,7 @@ impl Catalog {
             rules: Arc::new(rules),
             delivery,
             may_change: false,
+            dry: None,
             watched,
             rejected,
             replicas,
@@ -84,15 +89,18 @@ impl Catalog {
 
     /// Checks the tables, and waits for a server that cannot be reached.
     pub async fn open(client: Arc<Client>, settings: CatalogSettings) -> anyhow::Result<Self> {
-        let catalog = Self { may_change: true, ..Self::read_only(client.clone(), settings) };
+        Self { may_change: true, ..Self::read_only(client, settings) }.checked().await
+    }
+
+    async fn checked(self) -> anyhow::Result<Self> {
         let check = || async {
-            catalog.create_database(client.server()).await?;
-            catalog.refresh().await?;
-            catalog.check_named_tables()
+            self.create_database(self.client.server()).await?;
+            self.refresh().await?;
+            self.check_named_tables()
         };
-        client.telemetry.patiently("reach ClickHouse", check).await?;
-        catalog.check_configured_columns()?;
-        Ok(catalog)
+        self.client.telemetry.patiently("reach ClickHouse", check).await?;
+        self.check_configured_columns()?;
+        Ok(self)
     }
 
     pub fn current(&self) -> Arc<Tables> {

@@ -96,6 +96,9 @@ impl Store for Catalog {
     }
 
     async fn insert(&self, server: ServerId, insert: Insert<'_>) -> Result<(), InsertFailure> {
+        if self.dry.is_some() {
+            return Ok(());
+        }
         let Insert { table: name, frames, token, query_id, deadline } = insert;
         let (client, table) = (&self.client, self.table_on(server, name)?);
         let (started, span) = (Instant::now(), insert_span(&client.database, name));
@@ -131,6 +134,9 @@ impl Store for Catalog {
         table: &str,
         published: RangeInclusive<i64>,
     ) -> Result<(), Failure> {
+        if self.dry.is_some() {
+            return Ok(());
+        }
         Catalog::complete(self, server, table, published).await
     }
 

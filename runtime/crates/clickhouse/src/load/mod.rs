@@ -1,7 +1,11 @@
 //! The table that `rowmill load` adds to or replaces.
 
+mod kept_letters;
+mod loaded_files;
 mod side_table;
 mod target;
 
+pub use kept_letters::kept_letters;
+pub use loaded_files::loaded_files;
 pub use side_table::SideTable;
 pub use target::{Target, check_ttl};

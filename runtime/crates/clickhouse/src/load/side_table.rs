@@ -1,7 +1,9 @@
 //! The table that a load fills before its rows replace the target's.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
-use rowmill_engine::failure::Failure;
+use rowmill_engine::failure::{Cause, Failure};
 use rowmill_rows::sql;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -10,9 +12,12 @@ use tokio::time::Instant;
 use super::target::{Target, fetch};
 use crate::guarantee;
 use crate::identity::Identity;
-use crate::requests::Client;
+use crate::requests::{ALREADY_RUNNING, Client};
 
 const SIDE_PREFIX: &str = "_rowmill_load_";
+const TURN_POLL: Duration = Duration::from_millis(100);
+/// A swap that outlasts the time limit would otherwise be repeated for ever.
+const SWAP_ATTEMPTS: usize = 3;
 
 pub struct SideTable {
     pub name: String,
@@ -88,7 +93,7 @@ impl SideTable {
         }
         // Never tried again, as a second exchange would undo the first.
         let exchange = format!("EXCHANGE TABLES {side} AND {target}");
-        if let Err(failure) = self.fetch_once::<IgnoredAny>(&exchange).await {
+        if let Err(failure) = self.in_turn(&exchange).await {
             bail!(
                 "cannot swap the tables, so {target} is whole, but may have its old rows; run the load again: {failure}"
             );
@@ -103,35 +108,57 @@ impl SideTable {
         }
         let (side, target) = (&self.sql_name, &self.target.sql_name);
         let query = format!("SELECT DISTINCT _partition_id AS id FROM {side} ORDER BY id");
-        for Partition { id } in self.fetch(&query).await? {
-            let statement = format!(
-                "ALTER TABLE {target} REPLACE PARTITION ID {} FROM {side}",
-                sql::string(&id)
-            );
-            self.fetch::<IgnoredAny>(&statement).await.with_context(|| {
-                format!("cannot replace the partition {id}, though those before it are replaced")
-            })?;
+        let replace =
+            |Partition { id }| format!("REPLACE PARTITION ID {} FROM {side}", sql::string(&id));
+        let commands: Vec<_> = self.fetch(&query).await?.into_iter().map(replace).collect();
+        // One statement, which the server finishes even if this process is killed.
+        let statement = format!("ALTER TABLE {target} {}", commands.join(", "));
+        let mut outcome = self.in_turn(&statement).await;
+        for _ in 1..SWAP_ATTEMPTS {
+            if outcome.as_ref().is_err_and(|failure| failure.cause == Cause::Passing) {
+                // Waits out an outage.
+                self.is_empty().await?;
+                outcome = self.in_turn(&statement).await;
+            }
         }
-        Ok(())
+        outcome.with_context(|| {
+            format!("cannot replace the partitions, so some of {target} may have their old rows; run the load again")
+        })
     }
 
-    /// For statements that are safe to repeat.
+    /// Runs the statement once no other load is swapping rows into the target. A server runs one
+    /// query at a time under an id, which makes a lock that nothing can leave behind.
+    async fn in_turn(&self, statement: &str) -> Result<(), Failure> {
+        let Target { client, definition, sql_name, .. } = &self.target;
+        let id = format!("rowmill-swap-{sql_name}");
+        // A refusal must not send the statement to the next server, where the id is free.
+        let (server, side) = (client.server(), [(&*definition.engine, &*self.sql_name)]);
+        loop {
+            match server
+                .fetch_current::<IgnoredAny>(&side, statement.into(), &[("query_id", &id)])
+                .await
+            {
+                Err(failure) if failure.code == Some(ALREADY_RUNNING) => {
+                    tokio::time::sleep(TURN_POLL).await;
+                }
+                result => return result.map(drop),
+            }
+        }
+    }
+
+    /// For statements that are safe to repeat. They see all of its rows, whichever replicas took them.
     async fn fetch<T: DeserializeOwned>(&self, statement: &str) -> Result<Vec<T>> {
-        let telemetry = &self.target.client.telemetry;
-        Ok(telemetry.patiently("reach ClickHouse", || self.fetch_once(statement)).await?)
-    }
-
-    /// The statement sees all of the side table's rows, whichever replicas took them.
-    async fn fetch_once<T: DeserializeOwned>(&self, statement: &str) -> Result<Vec<T>, Failure> {
         let Target { client, definition, .. } = &self.target;
         let side = [(definition.engine.as_str(), self.sql_name.as_str())];
-        client.server().fetch_current(&side, statement.into(), &[]).await
+        let fetch = || client.server().fetch_current(&side, statement.into(), &[]);
+        Ok(client.telemetry.patiently("reach ClickHouse", fetch).await?)
     }
 
-    /// After a swap, it holds the old rows.
+    /// After a swap, it holds the old rows. It waits its turn, as a swap that got no answer may
+    /// still be reading from it.
     pub async fn discard(self) {
         let statement = format!("DROP TABLE IF EXISTS {}", self.sql_name);
-        if let Err(failure) = self.target.client.server().execute(statement).await {
+        if let Err(failure) = self.in_turn(&statement).await {
             tracing::warn!(
                 table = self.sql_name,
                 reason = failure.message,

@@ -18,3 +18,4 @@ pub use errors::{
     ACCESS_DENIED, SYNTAX_ERROR, UNFIT_COLUMN, UNKNOWN_TABLE, of_constraint, without_calls,
 };
 pub use external::EXTERNAL_TABLE;
+pub use running::ALREADY_RUNNING;

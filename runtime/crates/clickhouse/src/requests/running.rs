@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::client::{Client, Server};
 
-pub(super) const ALREADY_RUNNING: u16 = 216;
+pub const ALREADY_RUNNING: u16 = 216;
 /// The UUID alone would not do: a copy of a server's disk has the same one.
 const NAME: &str =
     "SELECT concat(hostName(), ':', toString(tcpPort()), '/', toString(serverUUID())) AS name";
