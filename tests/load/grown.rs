@@ -52,7 +52,9 @@ async fn half_a_row_that_was_stored_must_be_deleted_first() -> Result<()> {
     let ended = loader.pipe("-", whole).await?;
     let (_, remedy) = ended.failed("line 3").output.split_once(" WHERE ").expect("it has a remedy");
     let (condition, _) = remedy.split_once(", and load").expect("it has a remedy");
-    loader.sql(&format!("DELETE FROM events WHERE {condition}")).await?;
+    loader
+        .sql(&format!("ALTER TABLE events DELETE WHERE {condition} SETTINGS mutations_sync = 1"))
+        .await?;
     loader.pipe("-", whole).await?.expect([3, 2, 1, 0, 0]);
     assert_eq!(loader.sql("SELECT id FROM events ORDER BY id").await?, "30\n31\n32");
     Ok(())
