@@ -17,6 +17,10 @@ pub struct Faults {
     pub deny_acks: bool,
     /// ModifyAckDeadline answers PERMISSION_DENIED.
     pub deny_deadline_changes: bool,
+    /// This many Pull calls come back empty at once, whatever the backlog.
+    pub empty_pulls: usize,
+    /// New streams are accepted, and never answered.
+    pub mute_streams: bool,
     /// Each call, and each response on a stream, arrives this much later.
     pub latency: Duration,
 }

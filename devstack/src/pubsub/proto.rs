@@ -40,6 +40,7 @@ impl PubsubMessage {
     }
 }
 
+pub const DELETED_SCHEMA: &str = "_deleted-schema_";
 pub const SCHEMA_NAME: &str = "googclient_schemaname";
 pub const SCHEMA_REVISION: &str = "googclient_schemarevisionid";
 pub const SCHEMA_ENCODING: &str = "googclient_schemaencoding";
@@ -115,6 +116,30 @@ pub struct Subscription {
     pub enable_message_ordering: bool,
     #[prost(bool, tag = "16")]
     pub enable_exactly_once_delivery: bool,
+    #[prost(message, optional, tag = "4")]
+    pub push_config: Option<Target>,
+    #[prost(message, optional, tag = "13")]
+    pub dead_letter_policy: Option<Target>,
+    #[prost(bool, tag = "15")]
+    pub detached: bool,
+    #[prost(message, optional, tag = "18")]
+    pub bigquery_config: Option<Target>,
+    #[prost(message, optional, tag = "22")]
+    pub cloud_storage_config: Option<Target>,
+}
+
+impl Subscription {
+    pub fn can_be_pulled(&self) -> bool {
+        let ways = [&self.push_config, &self.bigquery_config, &self.cloud_storage_config];
+        !self.detached && ways.into_iter().flatten().all(|target| target.name.is_empty())
+    }
+}
+
+/// The first field of a subscription's part: its endpoint, topic, table or bucket.
+#[derive(Clone, PartialEq, Message)]
+pub struct Target {
+    #[prost(string, tag = "1")]
+    pub name: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -124,6 +149,9 @@ pub struct ReceivedMessage {
     /// An encoded [`PubsubMessage`]: the same on the wire, and encoded once for all deliveries.
     #[prost(bytes = "bytes", tag = "2")]
     pub message: Bytes,
+    /// 0 without a dead-letter policy.
+    #[prost(int32, tag = "3")]
+    pub delivery_attempt: i32,
 }
 
 #[derive(Clone, PartialEq, Message)]

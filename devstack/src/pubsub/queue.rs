@@ -179,6 +179,7 @@ impl Queue {
         ReceivedMessage {
             ack_id: AckId { position, attempt }.to_string(),
             message: entry.encoded.clone(),
+            delivery_attempt: attempt as i32,
         }
     }
 

@@ -88,6 +88,24 @@ impl Registry {
         Ok(revision)
     }
 
+    /// Adds a revision as it is, as Pub/Sub accepts definitions that other parsers do not.
+    pub fn force_revision(&mut self, name: &str, kind: SchemaType, definition: &str) {
+        self.schemas.entry(name.to_owned()).or_default().push(Schema {
+            name: name.to_owned(),
+            r#type: kind.into(),
+            definition: definition.to_owned(),
+            revision_id: format!("{:08x}", fastrand::u32(..)),
+        });
+    }
+
+    pub fn delete_schema(&mut self, name: &str) {
+        self.schemas.remove(name);
+        let all = self.topics.values_mut().filter_map(|it| it.settings.schema_settings.as_mut());
+        for settings in all.filter(|settings| settings.schema == name) {
+            settings.schema = proto::DELETED_SCHEMA.to_owned();
+        }
+    }
+
     /// Finds `name@revision`, or the newest revision of a bare name.
     pub fn schema(&self, name: &str) -> Result<&Schema, Status> {
         let found = || match name.split_once('@') {

@@ -13,8 +13,8 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 
 use super::proto::{
-    GetSchemaRequest, Schema, SchemaType, SchemaView, Subscription, TestIamPermissionsRequest,
-    Topic,
+    GetSchemaRequest, Schema, SchemaType, SchemaView, Subscription, Target,
+    TestIamPermissionsRequest, Topic,
 };
 use super::service::Caller;
 
@@ -84,12 +84,18 @@ fn topic(topic: Topic) -> Value {
 }
 
 fn subscription(subscription: Subscription) -> Value {
+    let part = |key: &str, target: Option<Target>| target.map(|it| json!({ key: it.name }));
     json!({
         "name": subscription.name,
         "topic": subscription.topic,
         "ackDeadlineSeconds": subscription.ack_deadline_seconds,
         "enableMessageOrdering": subscription.enable_message_ordering,
         "enableExactlyOnceDelivery": subscription.enable_exactly_once_delivery,
+        "detached": subscription.detached,
+        "pushConfig": part("pushEndpoint", subscription.push_config),
+        "deadLetterPolicy": part("deadLetterTopic", subscription.dead_letter_policy),
+        "bigqueryConfig": part("table", subscription.bigquery_config),
+        "cloudStorageConfig": part("bucket", subscription.cloud_storage_config),
     })
 }
 

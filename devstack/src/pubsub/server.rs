@@ -13,7 +13,7 @@ use tonic::body::Body;
 use super::client::{Client, OWNER_HEADER};
 use super::faults::{Faults, Interruption};
 use super::iam::Role;
-use super::proto::PubsubMessage;
+use super::proto::{PubsubMessage, SchemaType};
 use super::queue::{Counters, Queue};
 use super::service::{Caller, Service};
 use super::{grpc, limits, rest};
@@ -91,6 +91,16 @@ impl Server {
     /// For each acked message, the time from its publishing to its ack.
     pub fn ack_delays(&self, subscription: &str) -> Result<Vec<Duration>> {
         Ok(self.service.subscription(subscription)?.update(|queue| queue.ack_delays.clone()))
+    }
+
+    /// Adds a revision of any type, without checking its definition.
+    pub fn force_revision(&self, schema: &str, kind: SchemaType, definition: &str) {
+        self.service.registry.lock().force_revision(schema, kind, definition);
+    }
+
+    /// Its topics then name `_deleted-schema_`, and take no more messages.
+    pub fn delete_schema(&self, name: &str) {
+        self.service.registry.lock().delete_schema(name);
     }
 
     /// How often GetSchema was called, the calls that `refuse_get_schema` failed included.

@@ -116,12 +116,21 @@ impl Caller {
     pub fn consume(&self, name: &str) -> Result<Arc<Subscription>, Status> {
         let subscription = self.service.subscription(name)?;
         self.authorize(iam::CONSUME, name)?;
+        if !subscription.settings.can_be_pulled() {
+            return Err(Status::failed_precondition(
+                "This method is not supported for this subscription type.",
+            ));
+        }
         Ok(subscription)
     }
 
     pub async fn pull(&self, request: PullRequest) -> Result<PullResponse, Status> {
         limits::require(request.max_messages > 0, "max_messages must be positive")?;
         let subscription = self.consume(&request.subscription)?;
+        if let left @ 1.. = &mut self.service.faults.lock().empty_pulls {
+            *left -= 1;
+            return Ok(PullResponse::default());
+        }
         let puller = Puller {
             stream: None,
             window: Amount { messages: request.max_messages as usize, bytes: usize::MAX },

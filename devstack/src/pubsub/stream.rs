@@ -45,6 +45,9 @@ async fn open(
     let first = requests.message().await?.unwrap_or_default();
     let subscription = caller.consume(&first.subscription)?;
     let service = caller.service;
+    if service.faults().mute_streams {
+        std::future::pending::<()>().await;
+    }
     let deadline =
         limits::deadline(first.stream_ack_deadline_seconds, limits::ACK_DEADLINE_SECONDS)?;
     let limit = |value: i64| if value > 0 { value as usize } else { usize::MAX };

@@ -43,7 +43,10 @@ impl Subscription {
     pub async fn pull(&self, puller: &Puller) -> Vec<ReceivedMessage> {
         loop {
             let changed = self.changed.notified();
-            let messages = self.queue.lock().pull(puller);
+            let mut messages = self.queue.lock().pull(puller);
+            if self.settings.dead_letter_policy.is_none() {
+                messages.iter_mut().for_each(|message| message.delivery_attempt = 0);
+            }
             if !messages.is_empty() {
                 return messages;
             }
