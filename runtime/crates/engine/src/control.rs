@@ -117,6 +117,8 @@ impl Control {
         let limit = self.max_delay + STALL;
         if self.stop.is_cancelled() {
             State::Stopping
+        } else if self.telemetry.health.is_cut_off() {
+            State::Stuck
         } else if !self.is_running() {
             State::Starting
         } else if !self.telemetry.health.troubles(LASTING_TROUBLE).is_empty() {

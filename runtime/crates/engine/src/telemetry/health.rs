@@ -5,10 +5,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::streak::Streak;
+
 const MAX_WARNINGS: usize = 20;
 
 #[derive(Default)]
 pub struct Health {
+    /// Of all the source's streams, and of all its acks. Without either, nothing moves.
+    pub pulls: Streak,
+    pub acks: Streak,
     troubles: Mutex<BTreeMap<u64, (Instant, String)>>,
     next_id: AtomicU64,
     warnings: Mutex<Vec<String>>,
@@ -25,6 +30,11 @@ impl Health {
     pub fn start_trouble(self: &Arc<Self>) -> Trouble {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         Trouble { health: self.clone(), id, since: Instant::now() }
+    }
+
+    /// Whether no stream has answered, or no ack has got through, for minutes of trying.
+    pub fn is_cut_off(&self) -> bool {
+        self.pulls.is_stalled() || self.acks.is_stalled()
     }
 
     /// The newest are listed until the process ends.

@@ -6,6 +6,7 @@ mod metrics;
 mod recent;
 pub(crate) mod spans;
 mod unacked;
+mod streak;
 
 use std::sync::{Arc, Mutex};
 
