@@ -16,6 +16,7 @@ mod sample_files;
 mod samples;
 mod schema;
 mod status;
+mod subscriptions;
 mod support;
 mod telemetry;
 mod tls;

@@ -90,10 +90,7 @@ async fn check_tests_the_grant_on_the_dead_letter_tables_engine() -> Result<()> 
 async fn check_tests_the_roles_that_the_start_needs() -> Result<()> {
     let stack = Stack::new("id UInt8").await?;
     for (role, resource, name) in [
-        (Role::Viewer, &stack.subscription, "roles/pubsub.viewer"),
         (Role::Subscriber, &stack.subscription, "roles/pubsub.subscriber"),
-        (Role::Viewer, &stack.topic, "roles/pubsub.viewer"),
-        (Role::Viewer, &stack.dead_topic, "roles/pubsub.viewer"),
         (Role::Publisher, &stack.dead_topic, "roles/pubsub.publisher"),
     ] {
         stack.pubsub.revoke(role, resource);

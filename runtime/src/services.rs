@@ -23,19 +23,24 @@ impl Services {
         let clickhouse =
             Arc::new(rowmill_clickhouse::Client::new(&config.clickhouse, telemetry.clone())?);
         let pubsub = rowmill_pubsub::Client::new(&config.source.endpoint, telemetry.clone())?;
-        let subscriptions = config
-            .source
-            .subscription
-            .iter()
-            .map(|name| Subscription::open(&pubsub, name, &config.source));
+        let subscriptions = config.source.subscription.iter().map(|name| {
+            Subscription::open(&pubsub, name, &config.source, config.transform.is_some())
+        });
         let subscriptions = try_join_all(subscriptions).await?;
         for Subscription { name, details, .. } in &subscriptions {
+            let Some(details) = details else { continue };
             ensure!(
                 config.dead_letter.topic.as_ref() != Some(&details.topic),
                 "dead_letter.topic is the topic of {name}, so dead letters would go round for ever: use another"
             );
         }
         Ok(Self { clickhouse, pubsub, subscriptions })
+    }
+
+    /// Fails if a subscription's messages would not come, or could not be read.
+    pub async fn check_subscriptions(&self, config: &Config) -> Result<()> {
+        let checks = self.subscriptions.iter().map(|it| it.check(config.push.is_some()));
+        try_join_all(checks).await.map(drop)
     }
 
     /// Fails if messages would wait for ever for `tables.create` to make their table.
@@ -47,7 +52,7 @@ impl Services {
         }
         let is_avro = source.format == Some(Format::Avro)
             || source.avro_schema.is_some()
-            || self.subscriptions.iter().any(|it| it.encodings.has_schema());
+            || self.subscriptions.iter().any(|it| it.encodings.may_have_schema());
         ensure!(
             is_avro,
             "the table {table} does not exist, and tables.create cannot make it: a transform or an Avro schema declares a table, \

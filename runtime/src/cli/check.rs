@@ -146,6 +146,7 @@ fn guarantee(delivery: Delivery, table: &Table, assessment: &Assessment) -> &'st
 }
 
 async fn check_pubsub(config: &Config, services: &Services) -> Result<()> {
+    services.check_subscriptions(config).await?;
     for subscription in &services.subscriptions {
         let (name, details) = (&subscription.name, &subscription.details);
         if config.push.is_none() {
@@ -157,6 +158,10 @@ async fn check_pubsub(config: &Config, services: &Services) -> Result<()> {
             )
             .await?;
         }
+        let Some(details) = details else {
+            passed("subscription", name);
+            continue;
+        };
         let exactly_once = if details.enable_exactly_once_delivery { ", exactly-once" } else { "" };
         let ordered = if details.enable_message_ordering { ", ordered" } else { "" };
         passed("subscription", format!("{name}, of {}{exactly_once}{ordered}", details.topic));
@@ -169,7 +174,7 @@ async fn check_dead_letters(config: &Config, services: &Services) -> Result<()> 
     if let Some(table) = &config.dead_letter.table {
         let client = &services.clickhouse;
         if Definition::find(client.server(), table).await?.is_none() {
-            existing.table = None;
+            (existing.table, existing.topic_has_subscription) = (None, true);
             let doubt = doubt(check_create_grant(client, table).await?);
             ensure!(
                 config.tables.create || client.server().has_database().await?,

@@ -7,12 +7,13 @@ use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use rowmill_clickhouse::dead_letter::Purpose;
 use rowmill_engine::telemetry::Telemetry;
+use rowmill_pubsub::dead_letter::QUIET;
 
 use super::arguments::{ConfigFile, WithConfig};
 use super::signals::stop_on_signal;
 use super::terminal::printable;
 use crate::config::Config;
-use crate::dead_letter::{Groups, Letters, Selection, Tally, replay};
+use crate::dead_letter::{Groups, Letters, Schemas, Selection, Tally, replay};
 use crate::http::admin::{self, Action};
 
 const MAX_GROUPS_SHOWN: usize = 50;
@@ -72,17 +73,26 @@ impl List {
     async fn execute(self, config: &Config) -> Result<ExitCode> {
         let mut letters =
             self.selection.open(config, Purpose::List, &Telemetry::unexported()).await?;
-        let limit = if matches!(letters, Letters::Table(_)) { usize::MAX } else { self.sample };
-        let (mut groups, mut read) = (Groups::default(), 0);
+        let is_table = matches!(letters, Letters::Table(_));
+        let limit = if is_table { usize::MAX } else { self.sample };
+        let (mut groups, mut schemas, mut read) = (Groups::default(), Schemas::new(config), 0);
         while read < limit
             && let Some(page) = letters.next_page().await?
         {
             read += page.len();
-            page.iter()
-                .filter(|letter| self.selection.includes(letter))
-                .for_each(|letter| groups.add(letter, self.examples));
+            for mut letter in page.into_iter().filter(|letter| self.selection.includes(letter)) {
+                schemas.resolve(&mut letter).await;
+                groups.add(&letter, self.examples);
+            }
         }
         letters.close().await;
+        if !is_table && read == 0 {
+            println!(
+                "no dead letter came in {QUIET:?}. Pub/Sub never says that a subscription is \
+                 empty: its metric num_undelivered_messages does"
+            );
+            return Ok(ExitCode::SUCCESS);
+        }
         println!(
             "dead letters: {}{}",
             groups.total(),

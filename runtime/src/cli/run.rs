@@ -63,6 +63,7 @@ async fn work(config: &Config, control: &Arc<Control>, push: Option<&Push>) -> R
     let open = async {
         let module = transform::watch(config.transform.as_ref(), &telemetry.metrics).await?;
         let services = Services::connect(config, telemetry).await?;
+        services.check_subscriptions(config).await?;
         let settings = config.catalog();
         let catalog = Catalog::open(services.clickhouse.clone(), settings).await?;
         services.check_declarer(config, &catalog)?;

@@ -22,6 +22,8 @@ use serde::Deserialize;
 use smart_default::SmartDefault;
 
 const PREFIX: &str = "ROWMILL_";
+/// For dead letters, where the config has only a topic and that is not known to keep them.
+pub const SPARE_TABLE: &str = "rowmill_dead_letters";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -79,6 +81,8 @@ pub struct DeadLetterConfig {
     #[default(0.5)]
     pub hold_above: f64,
     pub topic: Option<String>,
+    /// The operator's word, for where the topic cannot be seen.
+    pub topic_has_subscription: bool,
     pub table: Option<String>,
 }
 

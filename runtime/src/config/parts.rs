@@ -6,7 +6,7 @@ use rowmill_engine::budget::Budget;
 use rowmill_rows::mapping::Mapping;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use super::Config;
+use super::{Config, SPARE_TABLE};
 
 impl Config {
     pub fn mapping(&self) -> Mapping {
@@ -18,7 +18,7 @@ impl Config {
             tables: self.tables.clone(),
             database: self.clickhouse.database.clone(),
             default: self.clickhouse.table.clone(),
-            dead_letter_table: self.dead_letter.table.clone(),
+            dead_letter_table: self.dead_letter.table.clone().or_else(|| Some(SPARE_TABLE.into())),
         }
     }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use rowmill_engine::dead_letter::DeadLetter;
+use rowmill_rows::decode::Payload;
+use rowmill_rows::message::Message;
 use rowmill_rows::rejection::{shorten, without_values};
 
 const EXAMPLE_BYTES: usize = 200;
@@ -27,11 +29,7 @@ impl Groups {
         (group.count, group.first, group.last) =
             (group.count + 1, group.first.min(at), group.last.max(at));
         if group.examples.len() < examples {
-            let start = &letter.message.data[..letter.message.data.len().min(2 * EXAMPLE_BYTES)];
-            group.examples.push((
-                letter.error.clone(),
-                shorten(&String::from_utf8_lossy(start), EXAMPLE_BYTES),
-            ));
+            group.examples.push((letter.error.clone(), example(&letter.message)));
         }
     }
 
@@ -45,4 +43,13 @@ impl Groups {
         groups.sort_by_key(|(_, group)| std::cmp::Reverse(group.count));
         groups
     }
+}
+
+/// The start of the payload: as JSON if it can be decoded, and otherwise as it is.
+fn example(message: &Message) -> String {
+    let decoded = Payload::open(&message.data, &message.encoding).and_then(|payload| {
+        payload.json().map_or_else(|| payload.to_json(), |text| Ok(text.to_vec()))
+    });
+    let bytes = decoded.as_deref().unwrap_or(&message.data);
+    shorten(&String::from_utf8_lossy(&bytes[..bytes.len().min(2 * EXAMPLE_BYTES)]), EXAMPLE_BYTES)
 }

@@ -3,11 +3,14 @@
 mod groups;
 mod letters;
 mod replay;
+mod schemas;
 mod selection;
 mod sinks;
+mod unseen_topic;
 
 pub use groups::Groups;
 pub use letters::Letters;
 pub use replay::{Tally, replay};
+pub use schemas::Schemas;
 pub use selection::Selection;
 pub use sinks::open_sinks;

@@ -92,7 +92,8 @@ impl Reading {
                 .iter_mut()
                 .find(|subscription| subscription.name == *name || name.is_empty())
             {
-                Some(subscription) => subscription.encodings.resolve(messages).await,
+                // A letter whose schema cannot be read fails again, and stays.
+                Some(subscription) => _ = subscription.encodings.resolve(messages).await,
                 None => {
                     tracing::warn!(
                         subscription = name,

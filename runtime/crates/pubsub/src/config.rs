@@ -18,6 +18,8 @@ pub struct SourceConfig {
     pub avro_schema: Option<PathBuf>,
     /// Pub/Sub schemas to trust besides the topic's own.
     pub schemas: List,
+    /// Accepts that Pub/Sub may move healthy messages to a subscription's own dead-letter topic.
+    pub allow_dead_letter_policy: bool,
     /// Pub/Sub's address, for a regional or private endpoint.
     #[default = "https://pubsub.googleapis.com"]
     pub endpoint: String,

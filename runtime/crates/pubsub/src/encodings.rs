@@ -1,20 +1,22 @@
 //! Finds each message's encoding: from its topic's schema, at its own revision, or from the config.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use foldhash::HashMap;
-use google_cloud_pubsub::model::schema;
-use rowmill_engine::failure::Failure;
+use google_cloud_pubsub::model::{self, schema};
+use rowmill_engine::failure::{Cause, Failure};
 use rowmill_rows::decode::Encoding;
 use rowmill_rows::decode::avro::Schema;
 use rowmill_rows::message::{Attributes, Message};
 use tokio::time::Instant;
 use tonic::Code;
 
-use crate::client::{CallFailure, Client};
-use crate::config::SourceConfig;
+use crate::client::{Client, VIEWER, if_permitted};
+use crate::config::{Format, SourceConfig};
 
 const DELETED: &str = "_deleted-schema_";
 const DELETED_TOPIC: &str = "_deleted-topic_";
@@ -22,18 +24,31 @@ const DELETED_TOPIC: &str = "_deleted-topic_";
 /// Publishers can make up names, so what is remembered of them is bounded in size and in age.
 const MAX_REMEMBERED: usize = 1000;
 const FORGET_UNUSABLE_AFTER: Duration = Duration::from_secs(60);
+/// For a schema that messages wait for.
+pub const ASK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 pub struct Encodings {
     client: Client,
-    /// None if it cannot be read, which is allowed where the config states the format.
-    topic: Option<String>,
+    subscription: String,
     /// A publisher may name any schema in its attributes, so only these are fetched.
     trusted: Vec<String>,
     /// For messages without a Pub/Sub schema.
     configured: Encoding,
+    is_json_stated: bool,
+    /// A transform may decode what rowmill cannot.
+    has_transform: bool,
+    is_topic_plain: AtomicBool,
     revisions: HashMap<RevisionKey, (Revision, Instant)>,
     /// So that a lookup allocates nothing.
     key_buffer: RevisionKey,
+}
+
+/// Messages that cannot be read until the operator acts.
+#[derive(Default)]
+pub struct Unreadable {
+    /// Ascending.
+    pub positions: Vec<usize>,
+    pub reason: Arc<str>,
 }
 
 /// A schema's name and a revision's id, as a message gives them.
@@ -42,66 +57,116 @@ type RevisionKey = (Vec<u8>, Vec<u8>);
 #[derive(Clone)]
 enum Revision {
     Avro(Arc<Schema>),
-    /// Protobuf, or a name on a topic that has no schema: the config decides.
-    NotAvro,
-    Unusable(Arc<str>),
+    /// A name on a topic that has no schema: the config decides.
+    Ignored,
+    /// The message's own fault.
+    Wrong(Arc<str>),
+    /// Protobuf, whose JSON encoding is plain JSON.
+    NotAvro(Arc<str>),
+    /// Deleted, or not known to be the topic's. The config may stand in for it.
+    Absent(Arc<str>),
+    /// Nothing may stand in for it.
+    Unreadable(Arc<str>),
 }
 
 impl Revision {
     fn missing(name: &str) -> Self {
-        Self::Unusable(format!("the schema revision {name} does not exist").into())
+        Self::Wrong(format!("the schema revision {name} does not exist").into())
+    }
+
+    fn deleted() -> Self {
+        Self::Absent(
+            "the topic's schema was deleted: give its definition in source.avro_schema".into(),
+        )
     }
 }
 
 impl Encodings {
-    pub async fn new(client: &Client, topic: &str, config: &SourceConfig) -> Result<Self> {
-        let mut encodings = Self {
+    pub fn new(
+        client: &Client,
+        subscription: &str,
+        config: &SourceConfig,
+        has_transform: bool,
+    ) -> Result<Self> {
+        Ok(Self {
             client: client.clone(),
-            topic: (topic != DELETED_TOPIC).then(|| topic.into()),
+            subscription: subscription.into(),
             trusted: config.schemas.to_vec(),
             configured: config.encoding()?,
+            is_json_stated: config.format == Some(Format::Json),
+            has_transform,
+            is_topic_plain: AtomicBool::new(false),
             revisions: HashMap::default(),
             key_buffer: RevisionKey::default(),
-        };
-        let is_stated =
-            config.format.is_some() || config.avro_schema.is_some() || !config.schemas.is_empty();
-        match client.telemetry.patiently("reach Pub/Sub", || encodings.topic_schema()).await {
-            Ok(schema) => encodings.trusted.extend(schema),
-            Err(_) if is_stated => encodings.topic = None,
-            Err(failure) => {
-                return Err(failure).context(
-                    "cannot see whether the topic has a schema, and source.format does not say",
-                );
-            }
-        }
-        for name in &encodings.trusted {
-            // A missing right stops the start. An outage does not, as messages will wait for it.
-            if let Err(failure) = client.admin.schema(name).await
-                && matches!(failure.status.code(), Code::PermissionDenied | Code::NotFound)
-            {
-                return Err(Failure::from(failure).into());
-            }
-        }
-        Ok(encodings)
+        })
     }
 
-    /// Whether messages may come with a Pub/Sub schema.
-    pub fn has_schema(&self) -> bool {
-        !self.trusted.is_empty()
+    /// Whether messages may come with a Pub/Sub schema, as far as [`Self::check_topic`] has seen.
+    pub fn may_have_schema(&self) -> bool {
+        !self.trusted.is_empty() || !self.is_topic_plain.load(Relaxed)
     }
 
-    /// Waits for as long as the schema service is down.
-    pub async fn resolve(&mut self, messages: &mut [Message]) {
+    /// Fails if what is published to the topic now could not be read.
+    pub(crate) async fn check_topic(&self, topic: &str) -> Result<()> {
+        let Client { admin, telemetry, .. } = &self.client;
+        if topic == DELETED_TOPIC {
+            let name = &self.subscription;
+            self.client
+                .warn(format!("the topic of {name} was deleted: only its backlog will come"));
+            return Ok(());
+        }
+        let describe = || async { if_permitted(admin.topic(topic).await) };
+        match telemetry.patiently("reach Pub/Sub", describe).await?.map(|it| it.schema_settings) {
+            Some(Some(settings)) if !settings.schema.is_empty() => {
+                let is_json = settings.encoding != model::Encoding::Binary;
+                return self.check_schema(&settings.schema, is_json).await;
+            }
+            Some(_) => self.is_topic_plain.store(true, Relaxed),
+            None => {
+                self.client.warn(format!("without {VIEWER} on {topic}, its schema is not checked"))
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails if one of `source.schemas` cannot be read.
+    pub(crate) async fn check_listed(&self) -> Result<()> {
+        for name in &self.trusted {
+            self.check_schema(name, true).await?;
+        }
+        Ok(())
+    }
+
+    async fn check_schema(&self, name: &str, is_json: bool) -> Result<()> {
+        match self.fetch(name, "").await.map(|revision| self.read_as(revision, is_json)) {
+            Ok(Err(reason)) => {
+                bail!("cannot read the schema {name} of {}: {reason}", self.subscription)
+            }
+            // An outage does not stop the start, as messages will wait for it.
+            Err(failure) if failure.cause != Cause::Passing => Err(failure.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Waits for as long as the schema service is down. What is unreadable gets an unknown encoding.
+    pub async fn resolve(&mut self, messages: &mut [Message]) -> Unreadable {
         // Empty slices have a made-up address, which makes `memcmp` slow on some processors.
         let alike = |one: &[u8], next: &[u8]| (one.is_empty() && next.is_empty()) || one == next;
+        let (mut unreadable, mut start) = (Unreadable::default(), 0);
         for same in messages.chunk_by_mut(|one, next| alike(&one.attributes.0, &next.attributes.0))
         {
-            let encoding = self.encoding(&same[0].attributes).await;
+            let encoding = self.encoding(&same[0].attributes).await.unwrap_or_else(|reason| {
+                unreadable.positions.extend(start..start + same.len());
+                unreadable.reason = reason.clone();
+                Encoding::Unknown(reason)
+            });
             same.iter_mut().for_each(|message| message.encoding = encoding.clone());
+            start += same.len();
         }
+        unreadable
     }
 
-    async fn encoding(&mut self, attributes: &Attributes) -> Encoding {
+    async fn encoding(&mut self, attributes: &Attributes) -> Result<Encoding, Arc<str>> {
         let (mut name, mut id, mut is_json) = (None, &[][..], false);
         for (key, value) in attributes.iter() {
             match key.strip_prefix(b"googclient_schema") {
@@ -111,89 +176,140 @@ impl Encodings {
                 _ => {}
             }
         }
-        let Some(name) = name else { return self.configured.clone() };
+        let Some(name) = name else { return Ok(self.configured.clone()) };
         let mut key = std::mem::take(&mut self.key_buffer);
         name.clone_into(&mut key.0);
         id.clone_into(&mut key.1);
         let revision = self.revision(&key).await;
         self.key_buffer = key;
-        match (revision, is_json) {
-            (Revision::Avro(schema), true) => Encoding::AvroJson(schema),
-            (Revision::Avro(schema), false) => Encoding::AvroBinary(schema),
-            (Revision::NotAvro, true) if let Encoding::AvroBinary(schema) = &self.configured => {
-                Encoding::AvroJson(schema.clone())
+        self.read_as(revision, is_json)
+    }
+
+    /// Fails where the message is not at fault.
+    fn read_as(&self, revision: Revision, is_json: bool) -> Result<Encoding, Arc<str>> {
+        let avro = |schema| match is_json {
+            true => Encoding::AvroJson(schema),
+            false => Encoding::AvroBinary(schema),
+        };
+        let is_legible = is_json || self.has_transform;
+        match (revision, &self.configured) {
+            (Revision::Avro(schema), _) => Ok(avro(schema)),
+            (Revision::Wrong(reason), _) => Ok(Encoding::Unknown(reason)),
+            (Revision::Ignored | Revision::Absent(_), Encoding::AvroBinary(schema)) => {
+                Ok(avro(schema.clone()))
             }
-            (Revision::NotAvro, _) => self.configured.clone(),
-            (Revision::Unusable(reason), _) => Encoding::Unknown(reason),
+            (Revision::Ignored, configured) => Ok(configured.clone()),
+            (Revision::NotAvro(_), _) if is_legible => Ok(Encoding::Json),
+            (Revision::Absent(_), _) if is_legible && self.is_json_stated => Ok(Encoding::Json),
+            (Revision::NotAvro(why) | Revision::Absent(why) | Revision::Unreadable(why), _) => {
+                Err(why)
+            }
         }
     }
 
     async fn revision(&mut self, key: &RevisionKey) -> Revision {
-        match self.revisions.get(key) {
-            Some((revision @ Revision::Avro(_), _)) => return revision.clone(),
-            Some((revision, at)) if at.elapsed() < FORGET_UNUSABLE_AFTER => {
+        if let Some((revision, at)) = self.revisions.get(key) {
+            let is_current = match revision {
+                Revision::Avro(_) | Revision::NotAvro(_) => true,
+                Revision::Ignored | Revision::Wrong(_) => at.elapsed() < FORGET_UNUSABLE_AFTER,
+                Revision::Absent(_) | Revision::Unreadable(_) => at.elapsed() < ASK_AGAIN_AFTER,
+            };
+            if is_current {
                 return revision.clone();
             }
-            _ if self.revisions.len() >= MAX_REMEMBERED => self.revisions.clear(),
-            _ => {}
+        } else if self.revisions.len() >= MAX_REMEMBERED {
+            self.revisions.clear();
         }
         let (name, id) = (String::from_utf8_lossy(&key.0), String::from_utf8_lossy(&key.1));
-        if !self.trusted.iter().any(|trusted| *trusted == name) {
-            // The topic may have been given a schema since the start.
-            let current =
-                self.client.telemetry.persist("fetch a schema", || self.topic_schema()).await;
-            self.trusted.extend(current.filter(|current| *current == name));
+        let found = self.client.telemetry.patiently("fetch a schema", || self.find(&name, &id));
+        let revision =
+            found.await.unwrap_or_else(|failure| Revision::Unreadable(failure.message.into()));
+        if matches!(revision, Revision::Avro(_)) && !self.is_trusted(&name) {
+            self.trusted.push(name.into_owned());
         }
-        let revision = if self.trusted.iter().any(|trusted| *trusted == name) {
-            let name = if id.is_empty() { name.into_owned() } else { format!("{name}@{id}") };
-            // The publisher chose the id, and in a URL it could lead to another schema.
-            if id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-                self.client.telemetry.persist("fetch a schema", || self.fetch(&name)).await
-            } else {
-                Revision::missing(&name)
-            }
-        } else if name == DELETED && !matches!(self.configured, Encoding::AvroBinary(_)) {
-            Revision::Unusable(
-                "the message's schema was deleted; give its definition in source.avro_schema"
-                    .into(),
-            )
-        } else if self.trusted.is_empty() || name == DELETED {
-            Revision::NotAvro
-        } else {
-            Revision::Unusable(
-                format!(
-                    "the schema {name} is not the topic's; to trust it, list it in source.schemas"
-                )
-                .into(),
-            )
-        };
         self.revisions.insert(key.clone(), (revision.clone(), Instant::now()));
         revision
     }
 
-    async fn topic_schema(&self) -> Result<Option<String>, Failure> {
-        let Some(topic) = &self.topic else { return Ok(None) };
-        let settings = self.client.admin.topic(topic).await?.schema_settings;
-        Ok(settings
-            .map(|settings| settings.schema)
-            .filter(|name| !name.is_empty() && name != DELETED))
+    fn is_trusted(&self, name: &str) -> bool {
+        self.trusted.iter().any(|trusted| trusted == name)
     }
 
-    async fn fetch(&self, name: &str) -> Result<Revision, Failure> {
-        match self.client.admin.schema(name).await {
-            Ok(schema) if schema.r#type != schema::Type::Avro => Ok(Revision::NotAvro),
-            Ok(schema) => Ok(match Schema::parse(&schema.definition) {
-                Ok(schema) => Revision::Avro(Arc::new(schema)),
-                Err(error) => {
-                    Revision::Unusable(format!("the schema {name} is invalid: {error:#}").into())
-                }
-            }),
-            Err(CallFailure { status, .. })
-                if matches!(status.code(), Code::NotFound | Code::InvalidArgument) =>
-            {
-                Ok(Revision::missing(name))
-            }
-            Err(failure) => Err(failure.into()),
+    async fn find(&self, name: &str, id: &str) -> Result<Revision, Failure> {
+        if name == DELETED || self.is_trusted(name) {
+            return self.fetch(name, id).await;
         }
+        // Asked each time, as the topic may have been given a schema since the start.
+        Ok(match self.topic_schema().await?.as_deref() {
+            Some("") if self.trusted.is_empty() => Revision::Ignored,
+            Some(own) if own == name || own == DELETED => self.fetch(own, id).await?,
+            None if self.trusted.is_empty() => Revision::Absent(
+                format!(
+                    "cannot see whether {name:?} is the schema of the topic of {}: grant {VIEWER} \
+                     on the subscription and its topic, or list the schema in source.schemas",
+                    self.subscription
+                )
+                .into(),
+            ),
+            _ => Revision::Wrong(
+                format!(
+                    "the schema {name} is not the topic's; to trust it, list it in source.schemas"
+                )
+                .into(),
+            ),
+        })
+    }
+
+    /// Empty if the topic has none, and `None` if the topic cannot be seen.
+    async fn topic_schema(&self) -> Result<Option<String>, Failure> {
+        let admin = &self.client.admin;
+        let details = if_permitted(admin.subscription(&self.subscription).await)?;
+        let Some(details) = details.filter(|it| it.topic != DELETED_TOPIC) else { return Ok(None) };
+        let topic = if_permitted(admin.topic(&details.topic).await)?;
+        Ok(topic.map(|topic| topic.schema_settings.unwrap_or_default().schema))
+    }
+
+    /// Without an `id`, the newest revision.
+    async fn fetch(&self, name: &str, id: &str) -> Result<Revision, Failure> {
+        let full = if id.is_empty() { name.into() } else { format!("{name}@{id}") };
+        if name == DELETED {
+            return Ok(Revision::deleted());
+        } else if !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            // The publisher chose the id, and in a URL it could lead to another schema.
+            return Ok(Revision::missing(&full));
+        }
+        let schema = match self.client.admin.schema(&full).await {
+            Err(failure)
+                if matches!(failure.status.code(), Code::NotFound | Code::InvalidArgument) =>
+            {
+                // A publisher can make up a revision, but cannot make the whole schema go.
+                return match self.client.admin.schema(name).await {
+                    Ok(_) => Ok(Revision::missing(&full)),
+                    Err(failure) if failure.status.code() == Code::NotFound => {
+                        Ok(Revision::Absent(
+                            format!(
+                                "the schema {name} does not exist: if it was deleted, give its \
+                             definition in source.avro_schema"
+                            )
+                            .into(),
+                        ))
+                    }
+                    Err(failure) => Err(failure.into()),
+                };
+            }
+            answer => answer?,
+        };
+        if schema.r#type != schema::Type::Avro {
+            return Ok(Revision::NotAvro(format!(
+                "the schema {name} is not Avro, so its BINARY messages cannot be read: decode them \
+                 in a transform, or have the topic use the JSON encoding"
+            ).into()));
+        }
+        Ok(match Schema::parse(&schema.definition) {
+            Ok(schema) => Revision::Avro(Arc::new(schema)),
+            Err(error) => {
+                Revision::Unreadable(format!("the schema {full} is invalid: {error:#}").into())
+            }
+        })
     }
 }

@@ -1,9 +1,11 @@
 //! Google Pub/Sub: a source of chunks by pull or by push, its schemas, and the dead-letter topic.
 
+mod admit;
 mod client;
 pub mod config;
 pub mod dead_letter;
 mod encodings;
+mod fitness;
 mod intake;
 mod pull;
 pub mod push;
@@ -11,5 +13,6 @@ mod subscription;
 mod windows;
 
 pub use client::Client;
+pub use encodings::Encodings;
 pub use intake::Intake;
 pub use subscription::Subscription;

@@ -1,40 +1,68 @@
 //! A subscription as a source of chunks.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
+use anyhow::Result;
 use google_cloud_pubsub::model;
 use rowmill_engine::chunk::{Chunk, Order};
 use tokio::sync::mpsc;
 
-use crate::client::Client;
+use crate::admit::admit;
+use crate::client::{Client, VIEWER, if_permitted};
 use crate::config::SourceConfig;
 use crate::encodings::Encodings;
+use crate::fitness;
 use crate::intake::Intake;
 
 pub struct Subscription {
     pub name: String,
-    pub details: model::Subscription,
+    /// `None` if the credentials may not see them.
+    pub details: Option<model::Subscription>,
     pub encodings: Encodings,
     pub(crate) client: Client,
+    pub(crate) allows_dead_letter_policy: bool,
     /// Whether chunks are waiting for a schema, the rate limit or the pipeline.
     pub(crate) has_queue: Arc<AtomicBool>,
 }
 
 impl Subscription {
-    pub async fn open(client: &Client, name: &str, config: &SourceConfig) -> anyhow::Result<Self> {
-        let details = client
-            .telemetry
-            .patiently("reach Pub/Sub", || async { Ok(client.admin.subscription(name).await?) })
-            .await?;
-        let encodings = Encodings::new(client, &details.topic, config).await?;
-        let has_queue = Arc::default();
-        Ok(Self { name: name.into(), details, client: client.clone(), encodings, has_queue })
+    pub async fn open(
+        client: &Client,
+        name: &str,
+        config: &SourceConfig,
+        has_transform: bool,
+    ) -> Result<Self> {
+        let describe = || async { if_permitted(client.admin.subscription(name).await) };
+        Ok(Self {
+            name: name.into(),
+            details: client.telemetry.patiently("reach Pub/Sub", describe).await?,
+            encodings: Encodings::new(client, name, config, has_transform)?,
+            client: client.clone(),
+            allows_dead_letter_policy: config.allow_dead_letter_policy,
+            has_queue: Arc::default(),
+        })
     }
 
-    pub(crate) fn order(&self) -> Order {
-        if self.details.enable_message_ordering { Order::ByKey } else { Order::Any }
+    /// Fails if its messages would not come, or could not be read. Says what cannot be checked.
+    pub async fn check(&self, takes_pushes: bool) -> Result<()> {
+        let name = &self.name;
+        match &self.details {
+            Some(details) => {
+                fitness::check(name, details, takes_pushes, self.allows_dead_letter_policy)?;
+                self.encodings.check_topic(&details.topic).await?;
+            }
+            None => self.client.warn(format!(
+                "without {VIEWER} on {name}, these are not checked: how it delivers, its \
+                 dead-letter policy, its topic's schema, and that its topic is not dead_letter.topic"
+            )),
+        }
+        self.encodings.check_listed().await
+    }
+
+    pub(crate) fn order(&self) -> Option<Order> {
+        let is_ordered = self.details.as_ref()?.enable_message_ordering;
+        Some(if is_ordered { Order::ByKey } else { Order::Any })
     }
 
     /// The way into the pipeline for this subscription's chunks. It is unbounded, because a
@@ -45,43 +73,8 @@ impl Subscription {
         pipeline: mpsc::Sender<Chunk>,
     ) -> mpsc::UnboundedSender<Chunk> {
         let (chunks, arrived) = mpsc::unbounded_channel();
-        intake.tasks.spawn(admit(arrived, self, intake.clone(), pipeline));
+        let Self { encodings, has_queue, .. } = self;
+        intake.tasks.spawn(admit(arrived, encodings, has_queue, intake.clone(), pipeline));
         chunks
     }
-}
-
-/// Passes chunks on once their schemas are known and the rate allows. On stop, hands back the rest.
-async fn admit(
-    mut arrived: mpsc::UnboundedReceiver<Chunk>,
-    Subscription { mut encodings, has_queue, .. }: Subscription,
-    intake: Intake,
-    pipeline: mpsc::Sender<Chunk>,
-) {
-    let mut waiting = None;
-    let admitting = async {
-        while let Some(chunk) = arrived.recv().await {
-            has_queue.store(true, Ordering::Relaxed);
-            encodings.resolve(&mut waiting.insert(chunk).messages).await;
-            while let Some(chunk) = &waiting {
-                let mut count = chunk.messages.len();
-                if let Some((rate, burst)) = &intake.rate {
-                    count = count.min(burst.get() as usize);
-                    _ = rate.until_n_ready(NonZeroU32::new(count as u32).unwrap_or(*burst)).await;
-                }
-                let (Ok(slot), Some(chunk)) = (pipeline.reserve().await, waiting.take()) else {
-                    return;
-                };
-                let front;
-                (front, waiting) = chunk.split(count);
-                slot.send(front);
-            }
-            has_queue.store(!arrived.is_empty(), Ordering::Relaxed);
-        }
-    };
-    intake.control.stop.run_until_cancelled(admitting).await;
-    drop(pipeline);
-    // Not before the streams are closed, or Pub/Sub would send the messages straight back to them.
-    let mut unstarted = Vec::from_iter(waiting);
-    while arrived.recv_many(&mut unstarted, usize::MAX).await > 0 {}
-    unstarted.into_iter().for_each(|chunk| chunk.receipt.hand_back());
 }

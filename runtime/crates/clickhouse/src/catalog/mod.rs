@@ -2,8 +2,8 @@
 
 mod admission;
 mod declared;
-mod foresight;
 mod dry;
+mod foresight;
 mod reading;
 mod store;
 mod tables;

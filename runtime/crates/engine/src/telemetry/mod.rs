@@ -5,8 +5,8 @@ mod health;
 mod metrics;
 mod recent;
 pub(crate) mod spans;
-mod unacked;
 mod streak;
+mod unacked;
 
 use std::sync::{Arc, Mutex};
 

@@ -7,9 +7,11 @@ use tonic::Status;
 
 // The tags of the fields: in a response,
 const RECEIVED_MESSAGES: u64 = 1;
+const SUBSCRIPTION_PROPERTIES: u64 = 4;
 // in a `ReceivedMessage`,
 const ACK_ID: u64 = 1;
 const MESSAGE: u64 = 2;
+const DELIVERY_ATTEMPT: u64 = 3;
 // and in a `PubsubMessage`.
 const DATA: u64 = 1;
 const MESSAGE_ID: u64 = 3;
@@ -23,6 +25,10 @@ pub struct Deliveries {
     pub ack_ids: Vec<Bytes>,
     /// The size of their responses.
     pub bytes: usize,
+    /// Whether the subscription orders its messages, if a response has said.
+    pub is_ordered: Option<bool>,
+    /// Only a subscription with a dead-letter policy does.
+    pub counts_attempts: bool,
 }
 
 impl Deliveries {
@@ -36,6 +42,9 @@ impl Deliveries {
             let field = read_field(&mut rest)?;
             if field.tag == RECEIVED_MESSAGES {
                 received.push(field.bytes);
+            } else if field.tag == SUBSCRIPTION_PROPERTIES {
+                let [_exactly_once, ordered] = numbers(field.bytes)?;
+                self.is_ordered = Some(ordered != 0);
             }
         }
         if received.is_empty() {
@@ -51,6 +60,7 @@ impl Deliveries {
                 match field.tag {
                     ACK_ID => ack_id = field.bytes,
                     MESSAGE => encoded = field.bytes,
+                    DELIVERY_ATTEMPT => self.counts_attempts |= field.number > 0,
                     _ => {}
                 }
             }
@@ -91,7 +101,7 @@ fn message(response: &Bytes, encoded: &[u8]) -> Option<Message> {
     })
 }
 
-/// The fields 1 and 2 of a `Timestamp`.
+/// The fields 1 and 2 of a `Timestamp`, or of `SubscriptionProperties`.
 #[inline(always)]
 fn numbers(mut rest: &[u8]) -> Option<[i64; 2]> {
     let mut numbers = [0; 2];
@@ -143,6 +153,9 @@ mod tests {
         // An answer to a ping has no messages.
         deliveries.add(&field(4, &[]).into()).unwrap();
         assert_eq!(deliveries.ack_ids, ["first", "second"]);
+        assert_eq!((deliveries.is_ordered, deliveries.counts_attempts), (Some(false), true));
+        deliveries.add(&field(4, &[&[0x10, 1]]).into()).unwrap();
+        assert_eq!(deliveries.is_ordered, Some(true));
         let [full, empty] = &deliveries.messages[..] else { panic!("two messages") };
         assert_eq!(full.data, [7; 300][..]);
         assert_eq!([&full.id, &full.ordering_key], ["17", "key"]);

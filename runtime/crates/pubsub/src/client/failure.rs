@@ -51,6 +51,14 @@ impl From<CallFailure> for Failure {
     }
 }
 
+/// `None` if the credentials lack the role for the call.
+pub fn if_permitted<T>(answer: Result<T, CallFailure>) -> Result<Option<T>, Failure> {
+    match answer {
+        Err(failure) if failure.status.code() == Code::PermissionDenied => Ok(None),
+        answer => Ok(Some(answer?)),
+    }
+}
+
 /// The status that a call of our own would have had.
 pub fn from_google(error: impl Borrow<google_cloud_pubsub::Error>) -> Status {
     let error = error.borrow();

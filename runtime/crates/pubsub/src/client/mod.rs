@@ -16,7 +16,7 @@ use rowmill_engine::telemetry::Telemetry;
 use self::address::Address;
 use self::admin::Admin;
 pub use self::deliveries::Deliveries;
-pub use self::failure::{CallFailure, SUBSCRIBER};
+pub use self::failure::{CallFailure, SUBSCRIBER, VIEWER, if_permitted};
 pub use self::grpc::Responses;
 use self::publisher::Publisher;
 pub use self::publisher::{MAX_REQUEST_BYTES, encoded_size, requests};
@@ -40,5 +40,11 @@ impl Client {
             subscriber: Subscriber::new(address)?.into(),
             telemetry,
         })
+    }
+
+    /// Logs it, and keeps it for `rowmill status`.
+    pub fn warn(&self, warning: String) {
+        tracing::warn!("{warning}");
+        self.telemetry.health.warn(warning);
     }
 }

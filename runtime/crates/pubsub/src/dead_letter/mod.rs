@@ -5,5 +5,5 @@ mod read;
 mod restore;
 mod topic;
 
-pub use read::SubscriptionLetters;
+pub use read::{QUIET, SubscriptionLetters};
 pub use topic::DeadLetterTopic;

@@ -10,22 +10,32 @@ use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use rowmill_engine::chunk::{Receipt, extract};
 use rowmill_engine::dead_letter::{DeadLetter, LetterKey, letter_key};
-use rowmill_engine::failure::Failure;
+use rowmill_engine::failure::{Cause, Failure};
 use rowmill_rows::message::Message;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::TaskTracker;
+use tonic::Code;
 
 use super::restore::{Fragment, restore};
-use crate::client::Client;
+use crate::client::{Client, Deliveries};
 use crate::pull::Leases;
 
-/// Pub/Sub never says that a subscription is empty, so it counts as that after some idle pulls.
-const PULL_PATIENCE: Duration = Duration::from_secs(3);
-const IDLE_PULLS: usize = 3;
+/// A pull may come back empty whatever the backlog, and Pub/Sub never says that it has no more.
+/// So several pulls are kept going, until none has brought a letter for this long.
+pub const QUIET: Duration = Duration::from_secs(10);
+const PULLS_AT_ONCE: usize = 4;
+const PAUSE_AFTER_NOTHING: Duration = Duration::from_millis(100);
+/// At the end, how long to wait for what is on its way, so that it can be handed back.
+const LAST_CALL: Duration = Duration::from_millis(300);
+
+/// What one pull brought.
+type Pulled = Result<(Vec<Message>, Box<dyn Receipt>), Failure>;
 
 pub struct SubscriptionLetters {
-    client: Client,
-    name: String,
-    leases: Arc<Leases>,
+    pulled: mpsc::Receiver<Pulled>,
+    pulls: JoinSet<()>,
     calls: TaskTracker,
     /// Each page's receipt, with the key of each message in it.
     pages: Vec<(Vec<LetterKey>, Box<dyn Receipt>)>,
@@ -39,20 +49,29 @@ impl SubscriptionLetters {
     pub fn new(client: Client, name: String) -> Self {
         let calls = TaskTracker::new();
         let leases = Leases::start(client.clone(), name.clone(), calls.clone());
+        let ((sender, pulled), mut pulls) = (mpsc::channel(PULLS_AT_ONCE), JoinSet::new());
+        for _ in 0..PULLS_AT_ONCE {
+            pulls.spawn(keep_pulling(client.clone(), name.clone(), leases.clone(), sender.clone()));
+        }
         let (pages, incomplete, seen) = Default::default();
-        Self { client, name, leases, calls, pages, incomplete, seen, started: Timestamp::now() }
+        Self { pulled, pulls, calls, pages, incomplete, seen, started: Timestamp::now() }
     }
 
     pub async fn next_page(&mut self) -> Result<Option<Vec<DeadLetter>>> {
-        let mut idle = 0;
-        while idle < IDLE_PULLS {
-            let pulled =
-                tokio::time::timeout(PULL_PATIENCE, self.client.subscriber.pull(&self.name)).await;
-            let deliveries = pulled.unwrap_or(Ok(Default::default())).map_err(Failure::from)?;
+        let (end, mut trouble) = (Instant::now() + QUIET, None);
+        while Instant::now() < end
+            && let Ok(Some(pulled)) = timeout_at(end, self.pulled.recv()).await
+        {
+            let (messages, receipt) = match pulled {
+                Err(failure) if failure.cause == Cause::Passing => {
+                    trouble = Some(failure);
+                    continue;
+                }
+                pulled => pulled?,
+            };
+            trouble = None;
             let (mut keys, mut letters, mut has_old) = (Vec::new(), Vec::new(), false);
-            let ack_ids = deliveries.ack_ids.iter().map(|id| Bytes::copy_from_slice(id));
-            let receipt = self.leases.hold(&deliveries.messages, ack_ids.collect(), Arc::default());
-            for carrier in deliveries.messages {
+            for carrier in messages {
                 let (letter, fragment) = read(carrier);
                 keys.push(letter_key(&letter.message, &letter.subscription));
                 if letter.failed_at <= self.started {
@@ -60,13 +79,13 @@ impl SubscriptionLetters {
                     letters.extend(self.complete(letter, fragment));
                 }
             }
-            self.pages.push((keys, receipt));
+            self.pages.extend((!keys.is_empty()).then_some((keys, receipt)));
             if has_old {
                 return Ok(Some(letters));
             }
-            idle += 1;
         }
-        Ok(None)
+        // An outage is not the end of the letters.
+        trouble.map_or(Ok(None), |failure| Err(failure.into()))
     }
 
     /// The whole letter, the first time that all of it is here.
@@ -98,10 +117,37 @@ impl SubscriptionLetters {
         self.pages.retain(|(keys, _)| !keys.is_empty());
     }
 
-    pub async fn hand_back(self) {
+    pub async fn hand_back(mut self) {
+        self.pulled.close();
+        _ = timeout(LAST_CALL, async { while self.pulls.join_next().await.is_some() {} }).await;
+        // First, or they would be given the same letters again.
+        self.pulls.shutdown().await;
+        let unread = std::iter::from_fn(|| self.pulled.try_recv().ok()).flatten();
+        unread.for_each(|(_, receipt)| receipt.hand_back());
         self.pages.into_iter().for_each(|(_, receipt)| receipt.hand_back());
         self.calls.close();
         self.calls.wait().await;
+    }
+}
+
+async fn keep_pulling(client: Client, name: String, leases: Arc<Leases>, to: mpsc::Sender<Pulled>) {
+    while let Ok(slot) = to.reserve().await {
+        let pulled = match client.subscriber.pull(&name).await {
+            // Pub/Sub may keep a pull waiting for longer than a call is given.
+            Err(failure) if failure.status.code() == Code::DeadlineExceeded => {
+                Ok(Default::default())
+            }
+            pulled => pulled.map_err(Failure::from),
+        };
+        let has_letters = pulled.as_ref().is_ok_and(|it| !it.messages.is_empty());
+        slot.send(pulled.map(|Deliveries { messages, ack_ids, .. }| {
+            let ack_ids = ack_ids.iter().map(|id| Bytes::copy_from_slice(id)).collect();
+            let receipt = leases.hold(&messages, ack_ids, Arc::default());
+            (messages, receipt)
+        }));
+        if !has_letters {
+            sleep(PAUSE_AFTER_NOTHING).await;
+        }
     }
 }
 

@@ -76,10 +76,19 @@ impl Acks {
             if seconds.is_some() { "change a lease" } else { "ack" },
         );
         let (mut pending, mut refused) = (std::borrow::Cow::Borrowed(ack_ids), Vec::new());
-        while !pending.is_empty()
-            && let Err(failure) =
-                self.client.subscriber.settle(&self.subscription, &pending, seconds).await
-        {
+        // A lease that is renewed is no progress.
+        let streak = seconds.is_none().then_some(&self.client.telemetry.health.acks);
+        let note = |got_through| match streak {
+            Some(streak) if got_through => streak.succeeded(),
+            Some(streak) => streak.failed(),
+            None => {}
+        };
+        while !pending.is_empty() {
+            let sent = self.client.subscriber.settle(&self.subscription, &pending, seconds).await;
+            let Err(failure) = sent else {
+                note(true);
+                break;
+            };
             let verdicts = failure
                 .status
                 .get_details_error_info()
@@ -91,6 +100,10 @@ impl Acks {
                     .and_then(|id| verdicts.get(id))
                     .is_some_and(|verdict| verdict.starts_with(kind))
             };
+            // An ack that waits behind a held message of its key is not one that fails.
+            if !pending.iter().any(|id| verdict(id, "TRANSIENT_FAILURE_UNORDERED")) {
+                note(false);
+            }
             let (pending, before) = (pending.to_mut(), refused.len());
             refused.extend(pending.extract_if(.., |id| verdict(id, "PERMANENT")));
             if refused.len() > before {
@@ -99,6 +112,7 @@ impl Acks {
             }
             if pending.iter().any(|id| verdict(id, "TRANSIENT")) {
                 if pending.extract_if(.., |id| !verdict(id, "TRANSIENT")).count() > 0 {
+                    note(true);
                     // Backing off while ids get through could take longer than their leases.
                     tokio::time::sleep(STRAGGLER_PAUSE).await;
                     continue;

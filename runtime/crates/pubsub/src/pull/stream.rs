@@ -1,7 +1,7 @@
 //! One StreamingPull stream, reopened whenever it ends, falls silent or needs a new window.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -16,6 +16,7 @@ use tonic::Status;
 
 use super::lease::{FIRST_LEASE, Leases};
 use crate::client::{CallFailure, Client, Deliveries, Responses, SUBSCRIBER, StreamingPullRequest};
+use crate::fitness;
 use crate::intake::Intake;
 use crate::windows::Traffic;
 
@@ -32,7 +33,10 @@ pub struct PullStream {
     pub leases: Arc<Leases>,
     /// The subscription's.
     pub name: String,
-    pub order: Order,
+    /// `None` if the subscription cannot be described, so that only its deliveries tell.
+    pub order: Option<Order>,
+    /// Still to come, if the deliveries show a dead-letter policy.
+    pub policy_warning: Option<Arc<Once>>,
     pub has_queue: Arc<AtomicBool>,
     pub intake: Intake,
     pub chunks: mpsc::UnboundedSender<Chunk>,
@@ -41,8 +45,15 @@ pub struct PullStream {
 /// What outlasts a reconnection. Pub/Sub may carry a window's use over under the same client id.
 struct Session {
     client_id: String,
-    origin: Arc<Origin>,
+    /// Made at the first delivery.
+    origin: OnceLock<Arc<Origin>>,
     traffic: Arc<Traffic>,
+}
+
+/// What an answer on a stream changes.
+struct Contact<'a> {
+    retry: &'a mut Option<Retry>,
+    has_answered: bool,
 }
 
 /// Why we closed a stream.
@@ -60,7 +71,8 @@ impl PullStream {
         let mut retry = None;
         while control.until_open().await {
             let opened = Instant::now();
-            let status = match self.pull(&session, &mut retry).await {
+            let mut contact = Contact { retry: &mut retry, has_answered: false };
+            let status = match self.pull(&session, &mut contact).await {
                 Err(status) => status,
                 Ok(closed) => {
                     if let Closed::Crowded = closed {
@@ -73,12 +85,13 @@ impl PullStream {
             };
             let failure = Failure::from(CallFailure::of(&self.name, SUBSCRIBER)(status));
             if failure.cause == Cause::Passing
+                && contact.has_answered
                 && opened.elapsed() > SILENCE_LIMIT
-                && retry.is_none()
             {
                 // Pub/Sub ends healthy streams from time to time.
                 tracing::debug!(reason = failure.message, "reopening a stream");
             } else if failure.cause == Cause::Passing || control.is_running() {
+                control.telemetry.health.pulls.failed();
                 control
                     .stop
                     .run_until_cancelled(
@@ -94,15 +107,14 @@ impl PullStream {
     }
 
     fn new_session(&self) -> Session {
-        let window = Some(self.intake.windows.size);
         Session {
             client_id: uuid::Uuid::new_v4().to_string(),
-            origin: Arc::new(Origin { name: self.name.clone(), order: self.order, window }),
+            origin: OnceLock::new(),
             traffic: Arc::default(),
         }
     }
 
-    async fn pull(&self, session: &Session, retry: &mut Option<Retry>) -> Result<Closed, Status> {
+    async fn pull(&self, session: &Session, contact: &mut Contact<'_>) -> Result<Closed, Status> {
         let Intake { control, windows, .. } = &self.intake;
         let opening = StreamingPullRequest {
             subscription: self.name.clone(),
@@ -129,7 +141,7 @@ impl PullStream {
 
         let mut gathered = Deliveries::default();
         let result = tokio::select! {
-            status = self.read(session, &mut responses, &mut gathered, retry) => Err(status),
+            status = self.read(session, &mut responses, &mut gathered, contact) => Err(status),
             () = control.interrupted() => Ok(Closed::Interrupted),
             () = windows.until_due(&session.traffic, &self.has_queue) => Ok(Closed::Crowded),
         };
@@ -147,13 +159,14 @@ impl PullStream {
         session: &Session,
         responses: &mut Responses,
         gathered: &mut Deliveries,
-        retry: &mut Option<Retry>,
+        contact: &mut Contact<'_>,
     ) -> Status {
         loop {
             if let Err(status) = self.receive_with_room(responses, gathered).await {
                 return status;
             }
-            *retry = None;
+            (*contact.retry, contact.has_answered) = (None, true);
+            self.client.telemetry.health.pulls.succeeded();
             self.intake.control.mark_running();
             let received = Instant::now();
             let gather = async {
@@ -196,10 +209,20 @@ impl PullStream {
     }
 
     fn pass_on(&self, session: &Session, gathered: &mut Deliveries, received: Instant) {
-        let Deliveries { messages, ack_ids, .. } = std::mem::take(gathered);
+        let Deliveries { messages, ack_ids, is_ordered, counts_attempts, .. } =
+            std::mem::take(gathered);
         if messages.is_empty() {
             return;
         }
+        if let Some(once) = self.policy_warning.as_ref().filter(|_| counts_attempts) {
+            once.call_once(|| self.client.warn(fitness::dead_letter_policy(&self.name)));
+        }
+        let origin = session.origin.get_or_init(|| {
+            // To keep an order that nobody asked for costs only speed.
+            let told = if is_ordered == Some(false) { Order::Any } else { Order::ByKey };
+            let (order, window) = (self.order.unwrap_or(told), Some(self.intake.windows.size));
+            Arc::new(Origin { name: self.name.clone(), order, window })
+        });
         let labels = [
             KeyValue::new("messaging.system", "gcp_pubsub"),
             KeyValue::new("messaging.operation.name", "receive"),
@@ -207,8 +230,7 @@ impl PullStream {
         ];
         self.client.telemetry.metrics.pulled.add(messages.len() as u64, &labels);
         let receipt = self.leases.hold(&messages, ack_ids, session.traffic.clone());
-        let mut chunk =
-            Chunk::new(messages, receipt, session.origin.clone(), &self.intake.control.budget);
+        let mut chunk = Chunk::new(messages, receipt, origin.clone(), &self.intake.control.budget);
         chunk.received = received;
         _ = self.chunks.send(chunk);
     }

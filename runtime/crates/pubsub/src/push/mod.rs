@@ -11,7 +11,7 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::routing::post;
 use rowmill_engine::budget::{MESSAGE_OVERHEAD, Reservation};
-use rowmill_engine::chunk::{Chunk, Origin, Receipt, extract};
+use rowmill_engine::chunk::{Chunk, Order, Origin, Receipt, extract};
 use rowmill_engine::control::Control;
 use rowmill_engine::telemetry::AwaitedAck;
 use rowmill_rows::message::Message;
@@ -62,7 +62,9 @@ impl Push {
         let queues = subscriptions.into_iter().map(|subscription| {
             let (name, (queue, deliveries)) =
                 (subscription.name.clone(), mpsc::unbounded_channel());
-            let origin = Origin { name: name.clone(), order: subscription.order(), window: None };
+            // A push does not say whether its subscription is ordered.
+            let order = subscription.order().unwrap_or(Order::ByKey);
+            let origin = Origin { name: name.clone(), order, window: None };
             let chunks = subscription.admit(intake, pipeline.clone());
             tokio::spawn(gather(deliveries, Arc::new(origin), intake.clone(), chunks));
             (name, queue)

@@ -83,6 +83,18 @@ impl<'a> Payload<'a> {
         }
     }
 
+    /// All of its documents, one after another.
+    pub fn to_json(&self) -> Checked<Vec<u8>> {
+        struct Json(Vec<u8>);
+        impl Documents for Json {
+            fn document<R: Reader>(&mut self, reader: &mut R) -> Checked {
+                reader.copy_json(&mut self.0)
+            }
+        }
+        let mut json = Json(Vec::new());
+        self.read(&mut json).map(|()| json.0)
+    }
+
     #[inline]
     fn text(&self) -> &[u8] {
         self.bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&self.bytes)
