@@ -205,3 +205,17 @@ async fn empty_pulls_end_neither_a_list_nor_a_replay_and_avro_is_listed_as_json(
     assert_eq!(stack.sql(IDS).await?, "[300]");
     Ok(())
 }
+
+#[tokio::test]
+#[ignore = "takes five minutes"]
+async fn acks_that_never_get_through_fail_the_liveness_probe() -> Result<()> {
+    let stack = Stack::new("id UInt8").await?;
+    stack.pubsub.set_faults(|faults| faults.deny_acks = true);
+    stack.publish([r#"{"id":1}"#])?;
+    let mut rowmill = stack.run("")?;
+    rowmill.until_logged("cannot ack").await?;
+    tokio::time::sleep(Duration::from_secs(290)).await;
+    assert_eq!(rowmill.get("/live").await?.0, 200);
+    rowmill.until_answer("/live", "stuck").await?;
+    Ok(())
+}
