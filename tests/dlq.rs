@@ -24,7 +24,8 @@ async fn dlq(stack: &Stack, words: &[&str], overrides: &str) -> Result<Finished>
 async fn a_wrong_transform_is_seen_mended_and_replayed() -> Result<()> {
     let stack = stack_with_table(&format!("id UInt16, {IDENTITY}")).await?;
     let deployed = stack.folder.path().join("transform.wasm");
-    let config = "transform.module = 'transform.wasm'\ndead_letter.table = 'dead'";
+    let config =
+        "transform.module = 'transform.wasm'\ndead_letter = { table = 'dead', hold_above = 1 }";
     std::fs::copy(module("misbehave"), &deployed)?;
     stack
         .publish((0..1200).map(|id| {
@@ -186,7 +187,7 @@ async fn a_table_of_dataflows_shape_is_listed_but_not_replayed() -> Result<()> {
 async fn mended_after_failing(columns: &str, letters: usize) -> Result<Stack> {
     let stack = stack_with_table(columns).await?;
     stack.publish((256..256 + letters).map(|id| format!(r#"{{"id":{id}}}"#)))?;
-    stack.drain(IN_TABLE).await?;
+    stack.drain(&format!("{IN_TABLE}\ndead_letter.hold_above = 1")).await?;
     stack.sql("ALTER TABLE events MODIFY COLUMN id UInt16").await?;
     Ok(stack)
 }

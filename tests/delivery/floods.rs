@@ -1,7 +1,12 @@
 //! A wrong deploy holds its messages, and does not dead-letter the topic.
 
-use super::{MERGE_TREE, PLAIN, assert_once, events, exactly_once, stack, start, until_rows};
-use crate::support::{Result, Rowmill, Stack, assert_contains, finish, module};
+use super::{
+    COLUMNS, MERGE_TREE, PLAIN, assert_once, events, exactly_once, fan_out, stack, stack_with_view,
+    start, until_rows,
+};
+use rowmill_devstack::clickhouse::Version;
+
+use crate::support::{Need, Result, Rowmill, Stack, assert_contains, finish, module};
 
 /// The ids from 256 on do not fit.
 async fn too_narrow() -> Result<(Stack, Rowmill)> {
@@ -101,4 +106,66 @@ async fn rows_that_a_wrong_constraint_rejects_are_held_too() -> Result<()> {
     let dead = stack.dead_letters().await?.len() as u64;
     assert!(dead < 1000);
     assert_once(&stack, "events", 3000 - dead).await
+}
+
+#[tokio::test]
+async fn an_alter_that_mends_nothing_lets_nothing_through() -> Result<()> {
+    let (stack, mut rowmill) = too_narrow().await?;
+    let acked = stack.counters().acked;
+    for round in 0..20 {
+        stack.sql(&format!("ALTER TABLE events ADD COLUMN other{round} UInt8")).await?;
+        stack.publish(events(1000..1100))?;
+        tokio::time::sleep(std::time::Duration::from_millis(400)).await;
+    }
+    rowmill.until_answer("/ready", "failing").await?;
+    assert_eq!(stack.counters().acked, acked);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_release_ends_with_the_next_deploy() -> Result<()> {
+    let (stack, mut rowmill) = too_narrow().await?;
+    command(&stack, &mut rowmill, &["dlq", "release"]).await?;
+    stack.settle(&mut rowmill).await?;
+    stack.sql("ALTER TABLE events ADD COLUMN required Date").await?;
+    // Its batch has the table read again.
+    stack.publish([r#"{"id":1,"required":"2026-01-01"}"#])?;
+    stack.settle(&mut rowmill).await?;
+    stack.publish(events(1000..4000))?;
+    rowmill.until_answer("/ready", "failing").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_flood_in_one_of_several_tables_is_held_and_counted() -> Result<()> {
+    let stack = stack(PLAIN, MERGE_TREE).await?;
+    stack.grant(&[Need::Write("other")]).await?;
+    stack
+        .sql(&format!(
+            "CREATE TABLE other ({COLUMNS}, CONSTRAINT wrong CHECK n > 0) ENGINE = {MERGE_TREE}"
+        ))
+        .await?;
+    stack.publish((0..2000).map(|id| format!(r#"{{"n":0,"copy":1,"id":{id}}}"#)))?;
+    let config =
+        format!("clickhouse.tables = 'other'\nflush.max_delay = '2s'\n{}", fan_out(&stack)?);
+    let mut rowmill = start(&stack, &exactly_once(&config)).await?;
+    rowmill.until_answer("/metrics", "rowmill_messages_flood_held 2000").await?;
+    assert_eq!(stack.counters().acked, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_release_lets_through_what_a_view_rejects() -> Result<()> {
+    let stack = stack_with_view(Version::Current).await?;
+    stack
+        .sql(
+            "CREATE MATERIALIZED VIEW strict ENGINE = Null AS SELECT intDiv(1, n) AS x FROM events",
+        )
+        .await?;
+    stack.publish(events(0..40))?;
+    let mut rowmill = start(&stack, &exactly_once("")).await?;
+    rowmill.until_answer("/ready", "failing").await?;
+    command(&stack, &mut rowmill, &["dlq", "release"]).await?;
+    stack.settle(&mut rowmill).await?;
+    assert_eq!(stack.dead_letters().await?.len(), 40);
+    Ok(())
 }

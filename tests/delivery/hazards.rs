@@ -69,9 +69,12 @@ async fn a_replica_that_lags_is_synced_before_it_is_asked() -> Result<()> {
     assert_once(&stack, "events", 100).await
 }
 
-/// No rehearsal counts parts, so the view fails only in the real insert.
-const BREAK_COPIES: &str = "ALTER TABLE copies MODIFY SETTING max_parts_in_total = 0";
-const MEND_COPIES: &str = "ALTER TABLE copies RESET SETTING max_parts_in_total";
+/// No rehearsal evaluates this engine's projections, so the view fails only in the real insert.
+const BREAK_COPIES: &str = "CREATE OR REPLACE TABLE copies
+    (id UInt64, n UInt32, PROJECTION broken (SELECT n, sum(throwIf(id >= 50)) GROUP BY n))
+    ENGINE = AggregatingMergeTree ORDER BY (id, n)
+    SETTINGS non_replicated_deduplication_window = 10000, deduplicate_merge_projection_mode = 'rebuild'";
+const MEND_COPIES: &str = "ALTER TABLE copies DROP PROJECTION broken";
 
 #[tokio::test]
 async fn a_failed_view_is_fed_by_sending_the_block_again() -> Result<()> {

@@ -18,7 +18,7 @@ fn bad(count: usize) -> impl Iterator<Item = String> {
 #[tokio::test]
 async fn good_messages_pass_held_ones_until_those_fill_the_budget() -> Result<()> {
     let stack = stack(EXACTLY_ONCE, MERGE_TREE).await?;
-    let mut rowmill = start(&stack, "memory = '16MiB'").await?;
+    let mut rowmill = start(&stack, "memory = '16MiB'\ndead_letter.hold_above = 1").await?;
     stack.pubsub.set_faults(|faults| faults.refuse_publish = true);
     stack.publish(bad(800).chain(events(0..100)))?;
     rowmill.until("the good ones are acked", async || stack.counters().acked == 100).await?;

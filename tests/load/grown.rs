@@ -105,3 +105,18 @@ async fn what_earlier_releases_loaded_is_known() -> Result<()> {
     loader.pipe("-", numbered(30..46)).await?.expect([16, 1, 15, 0, 0]);
     Ok(())
 }
+
+#[tokio::test]
+async fn half_a_record_of_several_lines_is_noticed_too() -> Result<()> {
+    let loader = Loader::new("id UInt32, s String, n UInt32").await?;
+    let half = "id,s,n\n1,a,1\n7,\"a\nb\",31";
+    loader.write("a.csv", half)?;
+    loader.load("a.csv").await?.expect([2, 2, 0, 0, 0]);
+    loader.write("a.csv", format!("{half}0\n8,c,8\n"))?;
+    loader.load("a.csv").await?.failed("stored line 3 while that was half written");
+    loader.sql("ALTER TABLE events DELETE WHERE id = 7 SETTINGS mutations_sync = 1").await?;
+    loader.load("a.csv").await?.expect([3, 2, 1, 0, 0]);
+    loader.load("a.csv").await?.expect([3, 0, 3, 0, 0]);
+    assert_eq!(loader.sql("SELECT sum(n) FROM events").await?, "319");
+    Ok(())
+}

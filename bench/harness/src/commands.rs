@@ -51,7 +51,11 @@ async fn try_samples(scenario: Scenario, samples: usize) -> Result<Cost> {
 
 /// Every message first fails on a column that is too narrow, which is then widened.
 async fn replay() -> Result<Cost> {
-    let stack = Stack::new(Scenario { settings: "dead_letter.table = 'dead'", ..JSON }).await?;
+    let stack = Stack::new(Scenario {
+        settings: "dead_letter.table = 'dead'\ndead_letter.hold_above = 1",
+        ..JSON
+    })
+    .await?;
     let alter = "ALTER TABLE events MODIFY COLUMN session_id";
     stack.database.sql(&format!("{alter} FixedString(1)")).await?;
     let outcome = stack.publish_backlog(DEAD_LETTERS)?;

@@ -23,16 +23,16 @@ pub async fn watch(writer: &Writer<impl Store>, again: UnboundedSender<Chunk>) {
     loop {
         let look = async {
             sleep(pause).await;
-            if !flood.held().is_empty() {
+            if flood.held_here() > 0 {
                 _ = store.read_tables(Instant::now()).await;
             }
         };
         tokio::select! {
             biased;
-            () = flood.rule.release.notified() => flood.release(),
+            () = flood.rule.release.notified() => flood.release(writer.recipe()),
             () = look => {}
         }
-        for MilledChunk { chunk, .. } in flood.take_outdated(&writer.recipe()) {
+        for MilledChunk { chunk, .. } in flood.take_if_outdated(&writer.recipe()) {
             if chunk.origin.order == Order::Any {
                 _ = again.send(chunk);
             } else {
@@ -44,8 +44,8 @@ pub async fn watch(writer: &Writer<impl Store>, again: UnboundedSender<Chunk>) {
         if !flood.holds() {
             flood.take_all().into_iter().for_each(|held| verdicts.send_letters(held));
         }
-        let count: usize = flood.held().iter().map(|held| held.chunk.messages.len()).sum();
-        telemetry.metrics.flood_held.store(count as u64, Relaxed);
+        let count = flood.held_here();
+        telemetry.metrics.flood_held.store((count + flood.held_in_lanes()) as u64, Relaxed);
         if count == 0 {
             (retry, pause) = (None, TICK);
             continue;

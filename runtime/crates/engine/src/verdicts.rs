@@ -54,8 +54,8 @@ impl Verdicts {
 
     /// For messages that had rows until their table changed. In a flood they go back to their source,
     /// as a lane has only one table's part of them.
-    pub fn reject_after_change(&self, rejected: MilledChunk, passed: usize) {
-        self.flood.note_judged(passed, &rejected.chunk.messages);
+    pub fn reject_after_change(&self, table: &Arc<str>, rejected: MilledChunk, passed: usize) {
+        self.flood.note_judged(table, passed, rejected.chunk.messages.iter().collect());
         match self.flood.holds() {
             true => rejected.chunk.receipt.hand_back(),
             false => self.reject_or_hold(rejected),

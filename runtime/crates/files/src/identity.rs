@@ -25,7 +25,7 @@ pub struct Version {
     pub stored: Numbers,
     /// Its last whole line, or else the last of its records that is known.
     pub last: u64,
-    /// The line that it ended inside.
+    /// The first line of the record that it ended inside.
     pub cut_line: Option<u64>,
 }
 

@@ -5,7 +5,7 @@
 use std::io::{Read, Result};
 
 use foldhash::{HashMap, HashSet};
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr_iter, memchr2};
 use rowmill_rows::decode::avro::{CONTAINER_MAGIC, FileHeader};
 use rowmill_rows::decode::{GZIP, ZSTD};
 
@@ -106,6 +106,9 @@ impl LoadedFiles {
         fill(&mut block)?;
         let ends = if self.numbers.is_empty() { Ends::Nowhere } else { Ends::of(&block) };
         let (mut line, mut column, mut previous) = (1, 0, b'\n');
+        // A quoted value can carry a CSV's record over several lines.
+        let is_csv = !matches!(block.trim_ascii_start(), [b'{' | b'[', ..]);
+        let (mut record_line, mut is_quoted) = (1, false);
         while !block.is_empty() && (ends != Ends::Nowhere || R::IS_CONTENT) {
             let mut at = 0;
             while let rest @ [next, ..] = &block[at..] {
@@ -113,11 +116,11 @@ impl LoadedFiles {
                 if let Some(stored) = self.numbers(fingerprint) {
                     let is_break = |byte| matches!(byte, b'\n' | b'\r');
                     let is_cut = ends == Ends::Lines && !is_break(previous) && !is_break(*next);
-                    let whole_lines = line - u64::from(is_cut || previous == b'\n');
+                    let whole_lines = line - u64::from(previous == b'\n');
                     found.push(Version {
                         fingerprint,
-                        last: if is_cut { whole_lines } else { whole_lines.max(*stored.end()) },
-                        cut_line: is_cut.then_some(line),
+                        last: if is_cut { record_line - 1 } else { whole_lines.max(*stored.end()) },
+                        cut_line: is_cut.then_some(record_line),
                         stored,
                     });
                 }
@@ -127,9 +130,13 @@ impl LoadedFiles {
                     step = step.min(if is_near { 1 } else { PAGE_BYTES - at % PAGE_BYTES });
                 }
                 running.write(&rest[..step]);
+                is_quoted = is_csv
+                    && self.last_lines.contains(&line)
+                    && is_quoted ^ (memchr_iter(b'"', &rest[..step]).count() % 2 == 1);
                 (at, column, previous) = (at + step, column + step, rest[step - 1]);
                 if ends == Ends::Lines && previous == b'\n' {
                     (line, column) = (line + 1, 0);
+                    record_line = if is_quoted { record_line } else { line };
                 }
             }
             fill(&mut block)?;

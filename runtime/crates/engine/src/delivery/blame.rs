@@ -128,7 +128,7 @@ impl<S: Store> Writer<S> {
                 Err(failure) if range.len() == 1 => {
                     let is_certain = failure.cause == Cause::Rows
                         && (findings.is_self_contained && !failure.in_view
-                            || batch.has_stored_others(share));
+                            || self.others_pass(batch, share));
                     findings.failed.insert(hashes[range.start], failure);
                     if !is_certain
                         && !findings.others_pass
@@ -194,7 +194,7 @@ impl<S: Store> Writer<S> {
         let mut at_fault = HashMap::default();
         for share in &batch.shares {
             let others_were_stored = batch.has_stored_others(share);
-            let others_pass = findings.others_pass || others_were_stored;
+            let others_pass = findings.others_pass || self.others_pass(batch, share);
             let is_stray = findings.failed.len() < ENOUGH_TO_DESPAIR && share.suspicion.is_none();
             for (hash, failure) in
                 share.hashes.iter().filter_map(|it| findings.failed.get_key_value(it))
@@ -234,13 +234,22 @@ impl<S: Store> Writer<S> {
         }
     }
 
+    /// The operator's release stands for that, as the held messages may leave no room for others.
+    fn others_pass(&self, batch: &Batch, share: &Share) -> bool {
+        batch.has_stored_others(share) || self.verdicts.flood.is_released()
+    }
+
     /// Whether the messages at fault are held for now. Those of an earlier module go back to their
     /// source, to be milled by the new one.
     fn is_flood(&self, batch: &mut Batch, is_at_fault: impl Fn(u64) -> bool) -> bool {
         let (flood, hashes) = (&self.verdicts.flood, batch.hashes());
         let failed = batch.messages().zip(&*hashes).filter(|(_, hash)| is_at_fault(**hash));
         let failed: Vec<_> = failed.map(|(message, _)| message).collect();
-        flood.note_judged(if batch.is_tallied { 0 } else { hashes.len() - failed.len() }, failed);
+        flood.note_judged(
+            &batch.table,
+            if batch.is_tallied { 0 } else { hashes.len() - failed.len() },
+            failed,
+        );
         batch.is_tallied = true;
         if flood.holds() {
             let module = self.recipe().module_hash();
@@ -266,7 +275,9 @@ impl<S: Store> Writer<S> {
         }
         let delay = suspicion.retry.borrow_mut().note(&failure);
         batch.set_aside(Instant::now() + delay, fails, |share| {
+            let (flood, messages) = (&self.verdicts.flood, share.len());
             let suspicion = share.suspicion.get_or_insert(suspicion.clone());
+            suspicion.flood = flood.holds().then(|| Rc::new(flood.hold_in_lane(messages)));
             // The server may have turned slow for all since the others were stored.
             if failure.cause == Cause::TooSlow && !suspicion.is_alone {
                 suspicion.since = Instant::now();
@@ -281,6 +292,6 @@ impl<S: Store> Writer<S> {
             batch.shares.iter().find_map(|share| Some(share.suspicion.as_ref()?.retry.clone()));
         let retry =
             earlier.unwrap_or_else(|| Rc::new(RefCell::new(Retry::new(&self.telemetry, ACTION))));
-        Suspicion { since: Instant::now(), is_alone: false, retry }
+        Suspicion { since: Instant::now(), is_alone: false, flood: None, retry }
     }
 }

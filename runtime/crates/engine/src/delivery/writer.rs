@@ -38,7 +38,7 @@ impl<S: Store> Writer<S> {
     pub(super) fn report_stored(&self, batch: &Batch) {
         batch.record.note_stored(batch.len(), batch.cut);
         if !batch.is_tallied {
-            self.verdicts.flood.note_judged(batch.len(), []);
+            self.verdicts.flood.note_judged(&batch.table, batch.len(), Vec::new());
         }
         let (metrics, rows) = (&self.telemetry.metrics, batch.rows());
         metrics.rows.add(rows as u64, &[KeyValue::new("db.collection.name", batch.table.clone())]);

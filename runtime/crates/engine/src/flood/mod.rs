@@ -3,4 +3,4 @@
 mod gate;
 mod tally;
 
-pub use gate::{Flood, FloodRule};
+pub use gate::{Flood, FloodRule, HeldInLane};

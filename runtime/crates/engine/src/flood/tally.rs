@@ -7,7 +7,7 @@ use rowmill_rows::message::Message;
 use twox_hash::XxHash3_64;
 
 /// No share counts before so many messages.
-const ENOUGH: usize = 1000;
+pub const ENOUGH: usize = 1000;
 const LATEST: usize = 10_000;
 /// More than the default budget holds, so that a message that is held is known when it comes again.
 const REMEMBERED: usize = 300_000;
@@ -19,6 +19,8 @@ pub struct Tally {
     messages: usize,
     failures: usize,
     ever: usize,
+    /// It stays above any share until so many messages are counted again.
+    awaited: usize,
     /// The ids of those that failed, so that a redelivery does not count.
     known: HashSet<u64>,
 }
@@ -43,12 +45,13 @@ impl Tally {
     }
 
     pub fn is_above(&self, share: f64) -> bool {
-        self.ever >= ENOUGH && self.failures as f64 > share * self.messages as f64
+        self.messages < self.awaited
+            || self.ever >= ENOUGH && self.failures as f64 > share * self.messages as f64
     }
 
-    /// For when the messages that failed are judged anew.
-    pub fn forget(&mut self) {
-        *self = Self { ever: self.ever, ..Self::default() };
+    /// For when so many of the messages that failed are to be judged anew.
+    pub fn begin_again(&mut self, messages: usize) {
+        *self = Self { ever: self.ever, awaited: messages.min(ENOUGH), ..Self::default() };
     }
 }
 

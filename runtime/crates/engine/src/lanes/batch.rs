@@ -171,7 +171,11 @@ impl Batch {
                     if let Some(rejected) =
                         milled.take_rejected(|wait: Option<Wait>| wait.is_none())
                     {
-                        verdicts.reject_after_change(rejected, milled.chunk.messages.len());
+                        verdicts.reject_after_change(
+                            &self.table,
+                            rejected,
+                            milled.chunk.messages.len(),
+                        );
                     }
                     if let Some((_, rejection)) = milled.output.rejected.first() {
                         waiting.reason.clone_from(&rejection.reason);

@@ -11,6 +11,7 @@ use twox_hash::XxHash3_64;
 use super::ledger::Ledger;
 use crate::budget::Reservation;
 use crate::chunk::{Chunk, Order, extract};
+use crate::flood::HeldInLane;
 use crate::mill::{Block, Destinations, MilledChunk, Recipe};
 use crate::retry::Retry;
 use crate::telemetry::Metrics;
@@ -43,6 +44,7 @@ pub struct Suspicion {
     pub since: Instant,
     /// Whether it has failed with no other message, and so goes with none.
     pub is_alone: bool,
+    pub flood: Option<Rc<HeldInLane>>,
     /// Reports the trouble for as long as any of the messages is held.
     pub retry: Rc<RefCell<Retry>>,
 }
