@@ -27,7 +27,7 @@ impl Catalog {
         before: Option<&Arc<Entry>>,
     ) -> Result<Arc<Entry>, Failure> {
         if self.dry.as_ref().is_some_and(|dry| dry.is_imagined(&definition.name)) {
-            return Dry::admit_imagined(self, server, definition).map(Arc::new);
+            return Dry::admit_imagined(&self.mapping, server, definition).map(Arc::new);
         }
         let started = Instant::now();
         let same = before.filter(|entry| entry.definition.as_ref() == Some(&definition));

@@ -1,17 +1,17 @@
 //! A catalog for a dry run: it rehearses each batch, stores nothing, and only imagines its DDL.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use rowmill_abi::declare::{Declaration, Mode};
 use rowmill_engine::failure::Failure;
 use rowmill_engine::mill::Behaviour;
 use rowmill_rows::columns::Calendar;
+use rowmill_rows::mapping::Mapping;
 
 use super::tables::Entry;
-use super::{Catalog, CatalogSettings};
 use crate::definition::Definition;
-use crate::requests::{Client, Server};
+use crate::requests::Server;
 use crate::table::Table;
 use crate::tables::{Layout, Need, Resolver, history, table_name};
 
@@ -22,19 +22,11 @@ pub(super) struct Dry {
     imagined: Mutex<BTreeMap<String, Layout>>,
 }
 
-impl Catalog {
-    /// As [`Catalog::open`], for a pipeline that must change nothing.
-    pub async fn open_dry(
-        client: Arc<Client>,
-        settings: CatalogSettings,
-        replaces: bool,
-    ) -> anyhow::Result<Self> {
-        let dry = Some(Dry { replaces, imagined: Mutex::default() });
-        Self { dry, ..Self::read_only(client, settings) }.checked().await
-    }
-}
-
 impl Dry {
+    pub fn new(replaces: bool) -> Self {
+        Self { replaces, imagined: Mutex::default() }
+    }
+
     pub fn imagine(&self, tables: &Resolver, declaration: &Declaration, need: &Need) {
         let base = tables.rules.base_name(declaration);
         let (name, layout) = match need {
@@ -78,13 +70,13 @@ impl Dry {
 
     /// There is nothing on the server to examine, or to rehearse against.
     pub fn admit_imagined(
-        catalog: &Catalog,
+        mapping: &Mapping,
         server: Server<'_>,
         definition: Definition,
     ) -> Result<Entry, Failure> {
         let mut entry = Entry::new(Some(definition.clone()));
-        let table = Table::new(definition, &server.client.database, &catalog.mapping)
-            .map_err(Failure::operator)?;
+        let table =
+            Table::new(definition, &server.client.database, mapping).map_err(Failure::operator)?;
         entry.behaviour.has_identity = table.identity.is_some();
         entry.table = Some(table.into());
         entry.servers.insert(server.id().0);

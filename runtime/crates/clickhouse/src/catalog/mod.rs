@@ -92,6 +92,15 @@ impl Catalog {
         Self { may_change: true, ..Self::read_only(client, settings) }.checked().await
     }
 
+    /// As [`Catalog::open`], for a pipeline that must change nothing.
+    pub async fn open_dry(
+        client: Arc<Client>,
+        settings: CatalogSettings,
+        replaces: bool,
+    ) -> anyhow::Result<Self> {
+        Self { dry: Some(Dry::new(replaces)), ..Self::read_only(client, settings) }.checked().await
+    }
+
     async fn checked(self) -> anyhow::Result<Self> {
         let check = || async {
             self.create_database(self.client.server()).await?;

@@ -16,6 +16,7 @@ mod json_shape;
 mod left_out;
 mod metadata;
 mod native;
+mod new_fields;
 mod plan;
 mod preview;
 mod read;
