@@ -12,7 +12,7 @@ use crate::failure::Failure;
 use crate::mill::{Block, Destinations, Notes};
 
 /// One of a store's servers. A question and the insert that relies on its answer go to the same one.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ServerId(pub usize);
 
 /// A message's position among those that were asked about, and the indexes of its rows in order.

@@ -4,14 +4,17 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use crate::failure::Failure;
-use crate::store::{Claim, ClaimsSeen, Store};
+use crate::store::{Claim, ClaimsSeen, ServerTime, Store, Unsettled};
 
+/// How far the servers' clocks may differ or step back, in seconds.
+pub const CLOCK_MARGIN: u64 = 3;
 /// Lanes that flush together all call within this time.
 const GATHERING: Duration = Duration::from_millis(1);
 /// A release waits this long for a write that it can join, or for a claim that takes its slot.
@@ -27,6 +30,8 @@ pub struct Claims {
     /// When the next round is due.
     due: Cell<Option<Instant>>,
     is_sooner: Notify,
+    /// When each insert, by its id and deadline, was first seen to be fenced out.
+    fenced: RefCell<HashMap<(String, ServerTime), Instant>>,
 }
 
 #[derive(Default)]
@@ -66,6 +71,24 @@ impl Claims {
         self.slots.borrow_mut()[slot as usize].waiting.push(answer);
         self.schedule(slot, GATHERING);
         answered.await.expect("rounds go on for as long as batches do")
+    }
+
+    /// Whether the insert can write no more: the fence would refuse it, and it is not past the fence.
+    pub async fn is_over(&self, store: &impl Store, insert: &Unsettled, now: ServerTime) -> bool {
+        if now <= insert.deadline + CLOCK_MARGIN {
+            return false;
+        }
+        if let Some(is_running) = store.is_running(&insert.server_name, &insert.query_id).await {
+            return !is_running;
+        }
+        // By our own clock, as the server's may have jumped ahead while the insert ran.
+        let mut fenced = self.fenced.borrow_mut();
+        fenced.retain(|_, since| since.elapsed() < 100 * insert.longest);
+        fenced
+            .entry((insert.query_id.clone(), insert.deadline))
+            .or_insert_with(Instant::now)
+            .elapsed()
+            > insert.longest
     }
 
     fn schedule(&self, slot: u32, within: Duration) {

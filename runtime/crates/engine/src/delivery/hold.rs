@@ -8,10 +8,8 @@ use foldhash::HashSet;
 
 use super::claims::{AT_LEISURE, Claims};
 use crate::failure::{Cause, Failure};
-use crate::store::{Claim, ClaimsSeen, ServerTime, Store, Unsettled};
+use crate::store::{Claim, ClaimsSeen, ServerTime, Store};
 
-/// How far the servers' clocks may differ or step back, in seconds.
-pub const CLOCK_MARGIN: u64 = 3;
 /// For a release that a rival may be waiting for.
 const SOON: Duration = Duration::from_millis(50);
 
@@ -60,7 +58,7 @@ impl<'a> Hold<'a> {
                 let mut shared = rival.hashes.iter().filter(|hash| ours.contains(hash)).peekable();
                 match shared.peek() {
                     None => {}
-                    Some(_) if is_over(store, &rival.insert, seen.now).await => {
+                    Some(_) if self.claims.is_over(store, &rival.insert, seen.now).await => {
                         rivalry.orphaned.extend(shared)
                     }
                     Some(_) => rivalry.contested.extend(shared),
@@ -129,14 +127,4 @@ impl Drop for Hold<'_> {
             self.claims.release(slot, if self.is_awaited.get() { SOON } else { AT_LEISURE });
         }
     }
-}
-
-/// Whether the insert can write no more: the fence would refuse it, and it is not past the fence.
-pub async fn is_over(store: &impl Store, insert: &Unsettled, now: ServerTime) -> bool {
-    let fenced = insert.deadline + CLOCK_MARGIN;
-    now > fenced
-        && match store.is_running(&insert.server_name, &insert.query_id).await {
-            Some(is_running) => !is_running,
-            None => now > fenced + insert.longest.as_secs(),
-        }
 }

@@ -7,7 +7,7 @@ mod hold;
 mod write;
 mod writer;
 
-pub use claims::Claims;
 #[cfg(test)]
-pub use hold::CLOCK_MARGIN;
+pub use claims::CLOCK_MARGIN;
+pub use claims::Claims;
 pub use writer::Writer;

@@ -7,7 +7,7 @@ use futures_util::future::join;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::hold::{Hold, is_over};
+use super::hold::Hold;
 use super::writer::{ACTION, Writer};
 use crate::failure::{Cause, Failure};
 use crate::lanes::Batch;
@@ -42,6 +42,7 @@ struct Attempts<'a> {
 struct Sent {
     token: String,
     frames: Vec<Bytes>,
+    server: ServerId,
     since: Instant,
     has_failed_in_view: bool,
 }
@@ -176,6 +177,10 @@ impl<S: Store> Writer<S> {
         };
         let rivalry = hold.take(&self.store, claim(batch)).await?;
         if !rivalry.contested.is_empty() {
+            // Once the claim no longer lists them, no other process can tell that they were sent.
+            if table.feeds_views && batch.shares.iter().any(|share| share.may_lack_in_views) {
+                self.report_doubtful_views(&batch.table, batch.published());
+            }
             // Both sides step back, for a random time, so that one of them comes first next time.
             let contests = batch.shares.iter().map(|share| share.contests).max().unwrap_or(0);
             let longest = 500 << contests.min(3);
@@ -217,7 +222,7 @@ impl<S: Store> Writer<S> {
                 }
                 break;
             }
-            if table.needs_claims && is_over(store, insert, attempts.hold.now()).await {
+            if table.needs_claims && self.claims.is_over(store, insert, attempts.hold.now()).await {
                 break;
             }
             sleep(SETTLING_POLL).await;
@@ -292,7 +297,7 @@ impl<S: Store> Writer<S> {
             return Ok(is_same);
         }
         let has_run = self.store.has_run_since(server, sent.since).await?;
-        if table.feeds_views && !(has_run && is_same) {
+        if table.feeds_views && !(has_run && is_same && server == sent.server) {
             self.report_doubtful_views(&batch.table, batch.published());
         }
         Ok(is_same && (has_run || can_be_asked(table)))
@@ -318,6 +323,7 @@ impl<S: Store> Writer<S> {
         let sent = attempts.sent.get_or_insert_with(|| Sent {
             token: Uuid::new_v4().to_string(),
             frames: batch.frames(),
+            server,
             since,
             has_failed_in_view: false,
         });

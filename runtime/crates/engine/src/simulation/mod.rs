@@ -24,9 +24,10 @@ fn no_schedule_loses_doubles_or_stalls_a_row() {
     std::thread::scope(|scope| {
         for thread in 0..threads {
             scope.spawn(move || {
-                for seed in seeds().skip(thread).step_by(threads) {
-                    assert_eq!(schedule::run(seed, None), Ok(()), "seed {seed}");
-                }
+                let seeds = seeds().skip(thread).step_by(threads);
+                let failed =
+                    seeds.filter_map(|seed| Some((seed, schedule::run(seed, None).err()?)));
+                assert_eq!(Vec::from_iter(failed.take(5)), []);
             });
         }
     });
