@@ -30,8 +30,14 @@ pub struct Claims {
     /// When the next round is due.
     due: Cell<Option<Instant>>,
     is_sooner: Notify,
-    /// When each insert, by its id and deadline, was first seen to be fenced out.
-    fenced: RefCell<HashMap<(String, ServerTime), Instant>>,
+    /// By their ids and deadlines.
+    fenced: RefCell<HashMap<(String, ServerTime), Fenced>>,
+}
+
+/// An insert that the fence would refuse by now.
+struct Fenced {
+    since: Instant,
+    is_over: bool,
 }
 
 #[derive(Default)]
@@ -75,20 +81,22 @@ impl Claims {
 
     /// Whether the insert can write no more: the fence would refuse it, and it is not past the fence.
     pub async fn is_over(&self, store: &impl Store, insert: &Unsettled, now: ServerTime) -> bool {
+        let key = (insert.query_id.clone(), insert.deadline);
         if now <= insert.deadline + CLOCK_MARGIN {
             return false;
+        } else if self.fenced.borrow().get(&key).is_some_and(|known| known.is_over) {
+            // Asked only once, as two who ask at the same moment each find the id taken.
+            return true;
         }
-        if let Some(is_running) = store.is_running(&insert.server_name, &insert.query_id).await {
-            return !is_running;
-        }
-        // By our own clock, as the server's may have jumped ahead while the insert ran.
+        let is_running = store.is_running(&insert.server_name, &insert.query_id).await;
         let mut fenced = self.fenced.borrow_mut();
-        fenced.retain(|_, since| since.elapsed() < 100 * insert.longest);
-        fenced
-            .entry((insert.query_id.clone(), insert.deadline))
-            .or_insert_with(Instant::now)
-            .elapsed()
-            > insert.longest
+        fenced.retain(|_, known| known.since.elapsed() < 100 * insert.longest);
+        let known =
+            fenced.entry(key).or_insert_with(|| Fenced { since: Instant::now(), is_over: false });
+        // By our own clock, as the server's may have jumped ahead while the insert ran.
+        known.is_over |=
+            is_running.map_or(known.since.elapsed() > insert.longest, |is_running| !is_running);
+        known.is_over
     }
 
     fn schedule(&self, slot: u32, within: Duration) {
