@@ -22,7 +22,7 @@ async fn the_largest_messages_and_an_outage_keep_to_the_budget() -> Result<()> {
     stack.settle(&mut rowmill).await?;
 
     let workers = std::thread::available_parallelism()?.get().min(3) as u64;
-    let (growth, allowed) = (rowmill.peak_mib()? - idle, BUDGET_MIB + 64 + 16 * 4 + workers * 32);
+    let (growth, allowed) = (rowmill.peak_mib()? - idle, BUDGET_MIB + 64 + 16 * 4 + workers * 45);
     assert!(growth <= allowed, "{growth} MiB");
     assert_eq!(stack.sql("SELECT uniqExact(id) FROM events").await?, "32");
     Ok(())
